@@ -1,0 +1,39 @@
+export CGO_ENABLED := 0
+
+BUILD   := go build -trimpath -ldflags '-s -w'
+MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
+TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
+
+.PHONY: build test lint cross demo clean $(TARGETS)
+
+build:
+	$(BUILD) -o bin/ ./cmd/...
+
+test:
+	go test ./...
+
+lint:
+	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run --allow-serial-runners ./...); done
+
+# Static binaries in bin/OS-ARCH/. Only Linux gets ebbrun.
+cross: $(TARGETS)
+
+linux-arm64:
+	GOOS=linux GOARCH=arm64 $(BUILD) -o bin/$@/ ./cmd/...
+
+linux-armv7 linux-armv6: linux-armv%:
+	GOOS=linux GOARCH=arm GOARM=$* $(BUILD) -o bin/$@/ ./cmd/...
+
+darwin-arm64 darwin-amd64 windows-amd64:
+	GOOS=$(word 1,$(subst -, ,$@)) GOARCH=$(word 2,$(subst -, ,$@)) $(BUILD) -o bin/$@/ ./cmd/ebbctl
+
+# Train the pendulum, swing it up in the real-time loop, and draw the run.
+demo: build
+	mkdir -p out
+	bin/ebbctl new pendulum --dir out --force
+	bin/ebbctl train out/pendulum.toml -o out/pendulum.policy
+	bin/ebbrun run out/pendulum.policy --sim --from theta=pi,omega=0 --duration 8s --log out/pendulum.csv
+	bin/ebbctl plot out/pendulum.csv -o out/pendulum.png
+
+clean:
+	rm -rf bin out

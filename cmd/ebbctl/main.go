@@ -1,0 +1,12 @@
+// Ebbctl is the workstation tool: it trains, inspects and simulates policies.
+package main
+
+import (
+	"os"
+
+	"github.com/ebbctl/ebbctl/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Execute(cli.NewRoot("ebbctl", "Turn a robot's equations into a feedback controller")))
+}

@@ -1,0 +1,12 @@
+// Ebbrun is the robot's binary: it runs a policy at a fixed rate.
+package main
+
+import (
+	"os"
+
+	"github.com/ebbctl/ebbctl/internal/cli"
+)
+
+func main() {
+	os.Exit(cli.Execute(cli.NewRoot("ebbrun", "Run a policy in real time")))
+}

@@ -1,0 +1,65 @@
+package nn
+
+// Evaluator runs a net on one sample at a time: fill In, call Run, read Out. Use one per goroutine.
+type Evaluator struct {
+	In, Out []float32
+
+	evaluate func(units, weights []float32, plan []int32)
+	units    []float32 // every layer's values, each padded to whole lines
+	weights  []float32 // in the order that the kernel reads them
+	plan     []int32
+}
+
+// A plan is a list of blocks. A block is as many units of one layer as fit in the vector registers, and has four
+// fields: its width, its number of inputs, and where its inputs and its own values start in the units. Its weights
+// are the biases, then a column for each input. The last layer is too narrow for that. It is one block with a
+// negative width, which ends the plan, and its weights are stored by rows.
+const blockFields = 4
+
+// NewEvaluator returns an evaluator with a snapshot of n's weights.
+func (n *Net) NewEvaluator() *Evaluator { return n.newEvaluator(active) }
+
+func (n *Net) newEvaluator(k *kernels) *Evaluator {
+	e := &Evaluator{evaluate: k.evaluate[n.Activation]}
+	var weights []float32
+	// pack appends n.Params[first], n.Params[first+step], ..., count in all, and pads them to whole lines.
+	pack := func(first, step, count int) {
+		for i := range count {
+			weights = append(weights, n.Params[first+i*step])
+		}
+		weights = append(weights, make([]float32, padded(count)-count)...)
+	}
+
+	layers := n.layers()
+	hidden, last := layers[:len(layers)-1], layers[len(layers)-1]
+	src := 0
+	for _, l := range hidden {
+		dst := src + padded(l.in)
+		for o := 0; o < l.out; o += k.block {
+			width := min(k.block, l.out-o)
+			e.plan = append(e.plan, int32(padded(width)), int32(l.in), int32(src), int32(dst+o))
+			pack(l.index(o, l.in), l.outStep, width)
+			for i := range l.in {
+				pack(l.index(o, i), l.outStep, width)
+			}
+		}
+		src = dst
+	}
+	dst := src + padded(last.in)
+	e.plan = append(e.plan, int32(-last.out), int32(padded(last.in)), int32(src), int32(dst))
+	for o := range last.out {
+		pack(last.index(o, last.in), 0, 1)
+		pack(last.index(o, 0), last.inStep, last.in)
+	}
+
+	// One allocation, so that the units and the weights do not compete for cache sets.
+	size := dst + padded(last.out)
+	memory := aligned(size + len(weights))
+	e.units, e.weights = memory[:size], memory[size:]
+	copy(e.weights, weights)
+	e.In, e.Out = e.units[:n.Widths[0]:n.Widths[0]], e.units[dst:][:last.out:last.out]
+	return e
+}
+
+// Run sets Out from In, which it leaves intact. A NaN in In makes every output NaN. It does not allocate or block.
+func (e *Evaluator) Run() { e.evaluate(e.units, e.weights, e.plan) }

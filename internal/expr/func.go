@@ -1,0 +1,89 @@
+package expr
+
+import (
+	"math"
+	"slices"
+)
+
+// A Func is a Go function that can stand in a graph. Its first derivatives
+// come from Jacobian if that is set. All others come from central differences.
+//
+// F and Jacobian are called concurrently, with a zeroed destination. They must
+// depend only on their input, and must tolerate any value in it, NaN included.
+type Func struct {
+	In, Out  int
+	F        func(out, in []float64)
+	Jacobian func(rowMajor, in []float64)
+}
+
+// Call returns the Out values of f at args.
+func (f *Func) Call(args []*Expr) []*Expr {
+	mustMatch("Call", len(args), f.In)
+	call := &Expr{op: opCall, fn: f, args: slices.Clone(args)}
+	out := make([]*Expr, f.Out)
+	for i := range out {
+		out[i] = result(call, i)
+	}
+	return out
+}
+
+func result(of *Expr, i int) *Expr {
+	return &Expr{op: opResult, index: int32(i), args: []*Expr{of}}
+}
+
+// differentiated returns the call whose results are the Jacobian of call's.
+func differentiated(call *Expr) *Expr {
+	return &Expr{op: opCall, fn: call.fn, index: call.index + 1, args: call.args}
+}
+
+// A caller evaluates one derivative of a Func, in buffers of its own.
+type caller struct {
+	in, out []float64
+	f       func(out, in []float64)
+}
+
+func newCaller(f *Func, order int32) *caller {
+	c := &caller{in: make([]float64, f.In), f: f.F}
+	size := f.Out
+	for range order {
+		size *= f.In
+	}
+	c.out = make([]float64, size)
+	if order == 1 && f.Jacobian != nil {
+		c.f = f.Jacobian
+	} else if order > 0 {
+		// The step balances truncation against the noise of the order below.
+		if step := 6e-6; order == 1 || order == 2 && f.Jacobian != nil {
+			c.f = newCaller(f, order-1).differences(step)
+		} else {
+			c.f = newCaller(f, order-1).differences(50 * step)
+		}
+	}
+	return c
+}
+
+// run sets out from in, which it may overwrite.
+func (c *caller) run() {
+	clear(c.out)
+	c.f(c.out, c.in)
+}
+
+// differences returns c's row-major Jacobian by central differences.
+func (c *caller) differences(step float64) func(out, in []float64) {
+	return func(out, in []float64) {
+		for j, x := range in {
+			h := step * max(1, math.Abs(x))
+			for _, side := range [2]float64{h, -h} {
+				copy(c.in, in)
+				c.in[j] += side
+				c.run()
+				for i, y := range c.out {
+					out[i*len(in)+j] += math.Copysign(1, side) * y
+				}
+			}
+			for i := range c.out {
+				out[i*len(in)+j] /= 2 * h
+			}
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package lqr
+
+import "gonum.org/v1/gonum/mat"
+
+// These return their result, so that a formula reads as it does on paper.
+
+// Product multiplies matrices from left to right.
+func Product(first mat.Matrix, rest ...mat.Matrix) *mat.Dense {
+	product := mat.DenseCopyOf(first)
+	for _, factor := range rest {
+		next := new(mat.Dense)
+		next.Mul(product, factor)
+		product = next
+	}
+	return product
+}
+
+// Sum adds matrices.
+func Sum(first mat.Matrix, rest ...mat.Matrix) *mat.Dense {
+	sum := mat.DenseCopyOf(first)
+	for _, term := range rest {
+		sum.Add(sum, term)
+	}
+	return sum
+}
+
+// Apply returns the vector a·v.
+func Apply(a mat.Matrix, v []float64) []float64 {
+	var product mat.VecDense
+	product.MulVec(a, mat.NewVecDense(len(v), v))
+	return product.RawVector().Data
+}
+
+// Identity returns the n × n identity.
+func Identity(n int) *mat.Dense {
+	identity := mat.NewDense(n, n, nil)
+	for i := range n {
+		identity.Set(i, i, 1)
+	}
+	return identity
+}
+
+// PseudoInverse returns the Moore–Penrose inverse. Singular values below the
+// given fraction of the largest count as zero.
+func PseudoInverse(a mat.Matrix, fraction float64) *mat.Dense {
+	rows, columns := a.Dims()
+	inverse := mat.NewDense(columns, rows, nil)
+	var svd mat.SVD
+	if svd.Factorize(a, mat.SVDThin) && svd.Rank(fraction) > 0 {
+		svd.SolveTo(inverse, Identity(rows), svd.Rank(fraction))
+	}
+	return inverse
+}
+
+func scaled(c float64, a mat.Matrix) *mat.Dense {
+	var product mat.Dense
+	product.Scale(c, a)
+	return &product
+}
+
+// blocks returns [a b; c d].
+func blocks(a, b, c, d mat.Matrix) *mat.Dense {
+	var top, bottom, whole mat.Dense
+	top.Augment(a, b)
+	bottom.Augment(c, d)
+	whole.Stack(&top, &bottom)
+	return &whole
+}

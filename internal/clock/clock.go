@@ -1,0 +1,3 @@
+// Package clock reads a monotonic clock and sleeps until a deadline on it. On
+// Linux all processes share the clock, and nothing here allocates.
+package clock

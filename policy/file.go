@@ -1,0 +1,150 @@
+package policy
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/ebbctl/ebbctl/internal/atomicfile"
+)
+
+// Version is the newest file format that this package reads, and the one it writes.
+const Version = 1
+
+// A file is the msgpack map {format, version, policy, sha256}, in that order. The
+// last 32 bytes are the checksum of all before them.
+const (
+	magic     = "\x84\xa6format\xadebbctl-policy\xa7version"
+	policyKey = "\xa6policy"
+	sumKey    = "\xa6sha256\xc4\x20"
+	maxBytes  = 256 << 20
+)
+
+// stored is the value of the key "policy".
+type stored struct {
+	Policy  `msgpack:",inline"`
+	Network *network `msgpack:"network"`
+	Checks  []check  `msgpack:"checks"`
+}
+
+// Load reads and checks the policy file at path.
+func Load(path string) (*Policy, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // only read
+	p, err := Read(f)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return p, nil
+}
+
+// Read reads a policy file, verifies its checksum, and replays its input-output
+// pairs on this machine.
+func Read(r io.Reader) (*Policy, error) {
+	body, err := unseal(r)
+	if err != nil {
+		return nil, err
+	}
+	p, err := decode(body)
+	if err != nil {
+		return nil, fmt.Errorf("invalid policy: %w", err)
+	}
+	return p, nil
+}
+
+// Save writes the policy to path atomically: after a failure, an existing file is
+// as it was. On one machine the same policy always gives the same bytes.
+func (p *Policy) Save(path string) error {
+	data, err := p.encode()
+	if err != nil {
+		return fmt.Errorf("writing %s: invalid policy: %w", path, err)
+	}
+	return atomicfile.WriteBytes(path, data)
+}
+
+func (p *Policy) encode() ([]byte, error) {
+	e, err := p.compile()
+	if err != nil {
+		return nil, err
+	}
+	var body bytes.Buffer
+	enc := msgpack.NewEncoder(&body)
+	enc.SetSortMapKeys(true)
+	enc.UseCompactInts(true)
+	if err := enc.Encode(&stored{*p, pack(p.Law.Net), e.newChecks()}); err != nil {
+		return nil, err
+	}
+	data := seal(body.Bytes())
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("it is larger than %d MiB", maxBytes>>20)
+	}
+	_, err = decode(body.Bytes()) // never write what cannot be read
+	return data, err
+}
+
+func decode(body []byte) (*Policy, error) {
+	if err := checkBounds(body); err != nil {
+		return nil, err
+	}
+	var s stored
+	dec := msgpack.NewDecoder(bytes.NewReader(body))
+	dec.DisallowUnknownFields(true) // one might change what the law does
+	err := dec.Decode(&s)
+	if err != nil {
+		return nil, err
+	}
+	p := s.Policy
+	if p.Law.Net, err = s.Network.unpack(); err != nil {
+		return nil, err
+	}
+	e, err := p.compile()
+	if err != nil {
+		return nil, err
+	}
+	return &p, e.replay(s.Checks)
+}
+
+func seal(body []byte) []byte {
+	data := fmt.Appendf(nil, "%s%c%s%s%s", magic, Version, policyKey, body, sumKey)
+	sum := sha256.Sum256(data)
+	return append(data, sum[:]...)
+}
+
+// unseal checks the header and the checksum, and returns what lies between them.
+func unseal(r io.Reader) ([]byte, error) {
+	head, err := io.ReadAll(io.LimitReader(r, int64(len(magic))+1))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(head) == 0:
+		return nil, errors.New("the policy file is empty")
+	case !bytes.HasPrefix([]byte(magic), head[:min(len(head), len(magic))]):
+		return nil, errors.New("not a policy file; ebbctl train makes one from a problem file")
+	case len(head) > len(magic) && head[len(magic)] > Version:
+		return nil, fmt.Errorf("the policy file has the newer format version %d, and this program reads version %d; update the program", head[len(magic)], Version)
+	}
+	data, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(head), r), maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxBytes {
+		return nil, fmt.Errorf("the policy file is larger than %d MiB", maxBytes>>20)
+	}
+	start, end := len(head)+len(policyKey), bytes.LastIndex(data, []byte(sumKey))
+	signed := end + len(sumKey)
+	if end < start || len(data) < signed+sha256.Size {
+		return nil, fmt.Errorf("the policy file is truncated after %d bytes; copy it again", len(data))
+	}
+	if sum := sha256.Sum256(data[:signed]); !bytes.Equal(sum[:], data[signed:]) {
+		return nil, errors.New("the policy file was altered or damaged: its checksum does not match; copy it again")
+	}
+	return data[start:end], nil
+}

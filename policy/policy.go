@@ -1,0 +1,120 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/nn"
+)
+
+// Policy is a feedback law with all that is needed to run it. Nothing changes it
+// once it is built or loaded, so goroutines may share it.
+type Policy struct {
+	Name   string   `msgpack:"name"`
+	Method string   `msgpack:"method"`
+	States []string `msgpack:"states"`
+	Inputs []string `msgpack:"inputs"`
+	Rate   float64  `msgpack:"rate"` // ticks a second
+
+	// One entry per input; infinite where there is no bound.
+	Low  []float64 `msgpack:"low"`
+	High []float64 `msgpack:"high"`
+	Slew []float64 `msgpack:"slew"` // the largest change a second
+	Rest []float64 `msgpack:"rest"` // the input at the goal, and before the first command
+
+	Delay   float64 `msgpack:"delay"`   // seconds from knowing the state to the input taking effect
+	Horizon float64 `msgpack:"horizon"` // seconds in which the goal is reached
+	Hold    float64 `msgpack:"hold"`    // further seconds within tolerance; 0 where the plant cannot rest
+
+	Law     Law       `msgpack:"law"`
+	Goal    []float64 `msgpack:"goal"` // the state that the law aims at
+	Region  Region    `msgpack:"region"`
+	Problem Source    `msgpack:"problem"`
+	Cost    string    `msgpack:"cost"` // the running cost that the trainer derived, if the problem has none
+	Seed    uint64    `msgpack:"seed"`
+	Test    Test      `msgpack:"test"`
+}
+
+// Law is a set of pure functions: u = Output(args, features, Net(features)), with
+// features = Features(args) and args as in [Args.Flat].
+type Law struct {
+	Net      *nn.Net      `msgpack:"-"` // nil if Output needs none
+	Timed    bool         `msgpack:"timed"`
+	Features expr.Listing `msgpack:"features"`
+	Output   expr.Listing `msgpack:"output"`
+
+	// From the horizon on, a timed law gives Holder(x, x at the horizon), or else
+	// rests. If Restart(x) > 0 then, its clock is set to RestartAt.
+	Holder    *expr.Listing `msgpack:"holder"`
+	Restart   *expr.Listing `msgpack:"restart"`
+	RestartAt float64       `msgpack:"restart_at"`
+
+	// The controller shows the law x − z, with ż = Integral(x) and |zᵢ| ≤ IntegralLimit[i].
+	Integral      *expr.Listing `msgpack:"integral"`
+	IntegralLimit []float64     `msgpack:"integral_limit"`
+}
+
+// Args are the arguments of a law's graphs.
+type Args struct {
+	T        *expr.Expr   // the law's clock
+	X        []*expr.Expr // the state
+	Previous []*expr.Expr // the input last commanded
+	Target   []*expr.Expr // set-point values
+}
+
+// NewArgs returns fresh variables for a law's arguments.
+func NewArgs(states, inputs int) Args {
+	return Args{T: expr.Var("t"), X: expr.Vars("x", states), Previous: expr.Vars("previous", inputs)}
+}
+
+// Flat returns the arguments in the order in which a law's listings take them.
+func (a Args) Flat() []*expr.Expr {
+	return slices.Concat([]*expr.Expr{a.T}, a.X, a.Previous, a.Target)
+}
+
+// Region is the box of states in which the law was tested. It is infinite along
+// states that cannot leave it, and empty before the test.
+type Region struct {
+	Low  []float64 `msgpack:"low"`
+	High []float64 `msgpack:"high"`
+}
+
+// Source is the problem file that a policy was trained on, with the sample tables
+// that it names.
+type Source struct {
+	Name   string            `msgpack:"name"`
+	Text   string            `msgpack:"text"`
+	Tables map[string]string `msgpack:"tables"`
+}
+
+// Status is the verdict of a policy's closed-loop test.
+type Status string
+
+// The verdicts.
+const (
+	Untested Status = ""
+	Passed   Status = "passed"
+	Failed   Status = "failed"
+)
+
+func (s Status) String() string {
+	if s == Untested {
+		return "untested"
+	}
+	return string(s)
+}
+
+// Test is the result of closed-loop runs from starts that training never saw.
+type Test struct {
+	Status    Status  `msgpack:"status"`
+	Runs      int     `msgpack:"runs"`
+	Successes int     `msgpack:"successes"`
+	MeanCost  float64 `msgpack:"mean_cost"`
+
+	// The distance to the goal at the horizon.
+	MedianDistance float64 `msgpack:"median_distance"`
+	P95Distance    float64 `msgpack:"p95_distance"`
+	MaxDistance    float64 `msgpack:"max_distance"`
+
+	W2Ratio float64 `msgpack:"w2_ratio"` // for a goal of samples; otherwise 0
+}

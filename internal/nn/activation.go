@@ -44,7 +44,8 @@ func (a Activation) at(z float32) (y, slope float32) {
 	case SiLU:
 		h := z / 2
 		t := tanh(h)
-		return h + h*t, (1 + t + h*(1-t*t)) / 2
+		y = h + h*t
+		return y, (1 + t + y*(1-t)) / 2
 	default:
 		if z <= 0 {
 			return 0, 0

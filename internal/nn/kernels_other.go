@@ -1,3 +1,5 @@
+//go:build !amd64
+
 package nn
 
 func supported() []*kernels { return []*kernels{&plain} }

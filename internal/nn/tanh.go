@@ -1,5 +1,22 @@
 package nn
 
-import "math"
+// tanh(x) ≈ x·P(x²)/Q(x²) for |x| ≤ tanhLimit, a minimax fit with a relative error of 1.5e-7 before rounding.
+// Every kernel uses it, so that a net gives the same answers on every processor.
+const (
+	tanhLimit      = 8
+	p1, p2, p3     = 0.129303635, 2.95581667e-3, 1.14752027e-5
+	q1, q2, q3, q4 = 0.462636177, 2.38358231e-2, 2.39316147e-4, 2.47325962e-7
+)
 
-func tanh(z float32) float32 { return float32(math.Tanh(float64(z))) }
+func tanh(x float32) float32 {
+	if x > tanhLimit {
+		x = tanhLimit
+	} else if x < -tanhLimit {
+		x = -tanhLimit
+	}
+	s := x * x
+	return x * (1 + s*(p1+s*(p2+s*p3))) / (1 + s*(q1+s*(q2+s*(q3+s*q4))))
+}
+
+// activationFactors are the constants of the assembly kernels, in the order that their generator expects.
+var activationFactors = [...]float32{1, 0.5, tanhLimit, -tanhLimit, p3, p2, p1, q4, q3, q2, q1} //nolint:unused // read by assembly

@@ -1,0 +1,14 @@
+package nn
+
+import "golang.org/x/sys/cpu"
+
+func supported() []*kernels {
+	x := cpu.X86
+	sets := []*kernels{&avx512, &avx2, &plain}
+	switch {
+	case !x.HasAVX2 || !x.HasFMA || !x.HasBMI1 || !x.HasBMI2:
+		return sets[2:]
+	default: // AVX-512 is off until it has been run
+		return sets[1:]
+	}
+}

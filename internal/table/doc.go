@@ -1,0 +1,7 @@
+// Package table reads and writes CSV tables of numbers with named columns:
+// samples, recordings and logs.
+//
+// A file reads the same whether a program wrote it or a spreadsheet saved it.
+// The header is found by the names that the caller wants, which also settles
+// the separator. Whatever could be read in two ways is an error that names its line.
+package table

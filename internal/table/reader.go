@@ -1,0 +1,199 @@
+package table
+
+import (
+	"bufio"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Reader reads a table one row at a time.
+type Reader struct {
+	// Columns names the values of a row: the required columns, then the
+	// optional ones that the header has.
+	Columns []string
+
+	name    string
+	want    Want
+	live    bool // no later line can be consulted
+	text    *lineEnds
+	csv     *csv.Reader
+	header  []string
+	cells   []int // where each of Columns is in the header
+	numbers numberFormat
+	row     []float64
+	above   int // lines before the first that csv saw
+	line    int
+}
+
+// Stream reads the header from src, which may be a pipe whose writer waits
+// for an answer to each line: neither Stream nor Next asks for input beyond the
+// line that it returns. If idle is not nil it is called before every read of
+// src, which is the moment to flush those answers.
+func Stream(name string, src io.Reader, want Want, idle func() error) (*Reader, error) {
+	if idle != nil {
+		src = idleReader{src, idle}
+	}
+	want.Others = false
+	return newReader(name, src, want, true)
+}
+
+func newReader(name string, src io.Reader, want Want, live bool) (*Reader, error) {
+	r := &Reader{name: name, want: want, live: live}
+	r.text = &lineEnds{src: transform.NewReader(src, unicode.BOMOverride(transform.Nop))}
+	lines := bufio.NewReader(r.text)
+	separator, err := r.findHeader(lines)
+	if err != nil {
+		return nil, err
+	}
+	r.above = r.line
+	r.csv = newCSV(lines, separator)
+	r.numbers.commaIsUsual = separator == ';' && len(r.header) > 1
+	return r, nil
+}
+
+func newCSV(src io.Reader, separator rune) *csv.Reader {
+	c := csv.NewReader(src)
+	c.Comma = separator
+	c.FieldsPerRecord = -1
+	c.TrimLeadingSpace = separator != '\t' // which would swallow empty cells
+	c.ReuseRecord = true
+	return c
+}
+
+// Next returns the next row, which is valid until the next call, or io.EOF.
+func (r *Reader) Next() ([]float64, error) {
+	record, err := r.nextRecord()
+	if err != nil {
+		return nil, err
+	}
+	if len(record) > len(r.header) && !blank(record[len(r.header):]) {
+		return nil, r.errorf("the row has %d cells, but the header has %d; a decimal comma needs quotes or another separator", len(record), len(r.header))
+	}
+	if r.row == nil {
+		if r.want.Others {
+			r.addOthers(record)
+		}
+		r.row = make([]float64, len(r.cells))
+	}
+	for i, j := range r.cells {
+		cell := ""
+		if j < len(record) {
+			cell = strings.TrimSpace(record[j])
+		}
+		if r.row[i], err = r.value(cell, r.Columns[i]); err != nil {
+			return nil, err
+		}
+	}
+	if r.live && r.numbers.doubt != nil {
+		return nil, r.numbers.doubt
+	}
+	return r.row, nil
+}
+
+// Line returns the line, from 1, of the row that Next returned last.
+func (r *Reader) Line() int { return r.line }
+
+// nextRecord returns the cells of the next row that is not blank.
+func (r *Reader) nextRecord() ([]string, error) {
+	for {
+		r.text.count = 0
+		record, err := r.csv.Read()
+		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
+			r.line = r.above + syntax.StartLine
+			return nil, r.errorf("%w", syntax.Err)
+		}
+		if errors.Is(err, io.EOF) {
+			return nil, io.EOF
+		}
+		if err != nil {
+			return nil, errorAt(r.name, r.line+1, "%w", err)
+		}
+		line, _ := r.csv.FieldPos(0)
+		r.line = r.above + line
+		if !blank(record) {
+			return record, nil
+		}
+	}
+}
+
+func (r *Reader) value(cell, column string) (float64, error) {
+	if cell == "" {
+		return 0, r.errorf("column %q is empty", column)
+	}
+	v, ok := parseNumber(cell)
+	switch {
+	case !ok && grouped.MatchString(cell):
+		return 0, r.errorf("column %q: %q has thousands separators; save the numbers without them", column, cell)
+	case !ok:
+		return 0, r.errorf("column %q: %.40q is not a number", column, cell)
+	case !r.want.NonFinite && (math.IsNaN(v) || math.IsInf(v, 0)):
+		return 0, r.errorf("column %q: %q is not a finite number", column, cell)
+	}
+	return v, r.numbers.note(cell, r)
+}
+
+func (r *Reader) addOthers(record []string) {
+	for j, name := range r.header[:min(len(r.header), len(record))] {
+		_, ok := parseNumber(strings.TrimSpace(record[j]))
+		if ok && name != "" && !slices.Contains(r.cells, j) && !slices.Contains(r.Columns, name) {
+			r.Columns = append(r.Columns, name)
+			r.cells = append(r.cells, j)
+		}
+	}
+}
+
+func (r *Reader) errorf(format string, args ...any) error {
+	return errorAt(r.name, r.line, format, args...)
+}
+
+func blank(cells []string) bool {
+	return !slices.ContainsFunc(cells, func(c string) bool { return strings.TrimSpace(c) != "" })
+}
+
+var errLongRow = fmt.Errorf("the row is longer than %d MB; is a closing quote missing?", maxRowBytes>>20)
+
+// lineEnds turns CR and CRLF into LF, without waiting to see what follows a CR.
+type lineEnds struct {
+	src     io.Reader
+	afterCR bool
+	count   int // bytes read for the present row
+}
+
+func (l *lineEnds) Read(p []byte) (int, error) {
+	if l.count > maxRowBytes {
+		return 0, errLongRow
+	}
+	n, err := l.src.Read(p)
+	l.count += n
+	kept := p[:0]
+	for _, b := range p[:n] {
+		switch {
+		case b == '\r':
+			kept = append(kept, '\n')
+		case b != '\n' || !l.afterCR:
+			kept = append(kept, b)
+		}
+		l.afterCR = b == '\r'
+	}
+	return len(kept), err
+}
+
+type idleReader struct {
+	src  io.Reader
+	idle func() error
+}
+
+func (r idleReader) Read(p []byte) (int, error) {
+	if err := r.idle(); err != nil {
+		return 0, err
+	}
+	return r.src.Read(p)
+}

@@ -1,0 +1,105 @@
+package table
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+)
+
+// Limits on what is read.
+const (
+	maxValues      = 64 << 20 // numbers in a table that is held in memory
+	maxRowBytes    = 4 << 20
+	maxTitleLines  = 100
+	maxHeaderCells = 20_000
+)
+
+// Want says which columns to read. Any others may hold anything.
+type Want struct {
+	Required []string
+	Optional []string
+	// Others adds every further named column whose first cell is a number.
+	// A Stream ignores it.
+	Others bool
+	// NonFinite admits NaN and infinities, which the log of a fault may hold.
+	NonFinite bool
+}
+
+// Table is a whole file's numbers.
+type Table struct {
+	Name    string   // for messages
+	Columns []string // the required ones, then the optional ones that the file has, then the others
+	Rows    [][]float64
+	Lines   []int // each row's line in the file, from 1
+}
+
+// Load reads the file at path.
+func Load(path string, want Want) (*Table, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return Read(path, f, want)
+}
+
+// Read reads a table of at least one row from src. Errors start with name.
+func Read(name string, src io.Reader, want Want) (*Table, error) {
+	r, err := newReader(name, src, want, false)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table{Name: name}
+	var block []float64 // rows are cut from blocks, to spare the collector
+	for {
+		row, err := r.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		if (len(t.Rows)+1)*(len(row)+rowOverhead) > maxValues {
+			return nil, r.errorf("the table is too large: the limit for %d columns is %d rows", len(row), len(t.Rows))
+		}
+		if len(block) < len(row) {
+			block = make([]float64, len(row)*min(len(t.Rows)+1, 4096))
+		}
+		copy(block, row)
+		t.Rows = append(t.Rows, block[:len(row):len(row)])
+		t.Lines = append(t.Lines, r.Line())
+		block = block[len(row):]
+	}
+	if len(t.Rows) == 0 {
+		return nil, fmt.Errorf("%s: there are no rows below the header", name)
+	}
+	t.Columns = r.Columns
+	return t, r.numbers.doubt
+}
+
+// rowOverhead is the memory of a row's slice header and line number, in values.
+const rowOverhead = 4
+
+// Column returns a copy of the named column, or nil if the table has none.
+func (t *Table) Column(name string) []float64 {
+	j := slices.Index(t.Columns, name)
+	if j < 0 {
+		return nil
+	}
+	values := make([]float64, len(t.Rows))
+	for i, row := range t.Rows {
+		values[i] = row[j]
+	}
+	return values
+}
+
+// Errorf returns an error that names the file and the line of row i.
+func (t *Table) Errorf(i int, format string, args ...any) error {
+	return errorAt(t.Name, t.Lines[i], format, args...)
+}
+
+func errorAt(name string, line int, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", name, line, fmt.Errorf(format, args...))
+}

@@ -1,0 +1,77 @@
+// Package examples holds the built-in example problems.
+package examples
+
+import (
+	"embed"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/ebbctl/ebbctl/internal/config"
+	"github.com/ebbctl/ebbctl/internal/suggest"
+)
+
+//go:embed problems
+var problems embed.FS
+
+// Example is a problem file with the files that it names.
+type Example struct {
+	Name    string
+	Summary string // the file's first comment line
+	Files   []File // the problem file comes first; all belong in one folder
+}
+
+// File is a file of an example.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// List returns every example, in the order of their file names.
+func List() []Example {
+	paths, _ := fs.Glob(problems, "problems/*.toml") // the pattern is well formed
+	list := make([]Example, len(paths))
+	for i, p := range paths {
+		list[i] = load(path.Base(p))
+	}
+	return list
+}
+
+// Find returns the example with the given name.
+func Find(name string) (Example, error) {
+	var names []string
+	for _, e := range List() {
+		if e.Name == strings.TrimSuffix(name, ".toml") {
+			return e, nil
+		}
+		names = append(names, e.Name)
+	}
+	return Example{}, suggest.Unknown("example", name, names)
+}
+
+// load panics on a faulty example, which the tests rule out.
+func load(name string) Example {
+	main := read(name)
+	text := string(main.Data)
+	first, _, _ := strings.Cut(text, "\n")
+	e := Example{Name: strings.TrimSuffix(name, ".toml"), Summary: strings.TrimSpace(strings.TrimPrefix(first, "#")), Files: []File{main}}
+	f, err := config.Parse(name, text)
+	if err != nil {
+		panic(err)
+	}
+	named := append([]*config.Value{f.Root.Get("start").Get("samples"), f.Root.Get("goal").Get("samples")}, f.Root.Get("train").Get("recordings").List()...)
+	for _, v := range named {
+		if v.Exists() {
+			e.Files = append(e.Files, read(v.Text()))
+		}
+	}
+	return e
+}
+
+func read(name string) File {
+	data, err := problems.ReadFile("problems/" + name)
+	if err != nil {
+		panic(err)
+	}
+	return File{name, data}
+}

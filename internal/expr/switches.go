@@ -1,0 +1,21 @@
+package expr
+
+// Switches returns es with each sign(a) replaced by a new variable, so that a
+// simulation can decide its value. It also returns those variables, and the
+// argument a of each, in which any inner sign is replaced too. Signs of the
+// same node share a variable.
+func Switches(es []*Expr) (rewritten, signs, args []*Expr) {
+	known := map[*Expr]*Expr{}
+	rewritten = rewrite(es, func(e *Expr, in []*Expr) *Expr {
+		if e.op != opSign {
+			return nil
+		}
+		a := in[0]
+		if known[a] == nil {
+			known[a] = Var("sign")
+			signs, args = append(signs, known[a]), append(args, a)
+		}
+		return known[a]
+	})
+	return rewritten, signs, args
+}

@@ -1,0 +1,152 @@
+package plant
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/expr"
+)
+
+// field is the right-hand side that the solver integrates: the rates of the
+// states, then the integrands.
+//
+// Each sign(a) in the dynamics is a switch, whose value σ is chosen here, since
+// error control cannot follow a jump that the state keeps crossing, as sticking
+// friction does. Off the surface a = 0, σ is fixed for a whole substep, and the
+// solver ends the substep at the surface. On it, σ is the value in [-1, 1] that
+// keeps a at 0 if there is one (Filippov's solution), so the rates are continuous.
+type field struct {
+	machine *expr.Scalar
+	states  int
+
+	// Views of the machine's inputs and outputs.
+	x, input, effective, params, load, sigma []float64
+	rates, a, aRate                          []float64
+	coupling                                 []float64 // ∂aRate/∂sigma, by rows
+
+	switches []switchState
+	stuck    bool // some switch is on its surface
+}
+
+type switchState struct {
+	onSurface bool
+	a, rate   float64 // at the start of the substep
+	peak      float64 // the largest |a| of the run
+}
+
+// band is how near to 0 an argument counts as on its surface.
+func (s *switchState) band() float64 { return 1e-9*s.peak + absoluteTolerance }
+
+func newField(m *Model, integrands []*expr.Expr) *field {
+	effective, load := expr.Vars("effective", len(m.U)), expr.Vars("load", len(m.X))
+	rates, sigma, a := expr.Switches(m.Rates(nil, effective, m.P))
+	for i := range rates {
+		rates[i] = expr.Add(rates[i], load[i])
+	}
+	aRate := expr.Pushforward(a, m.X, rates)
+	machine := expr.Compile(
+		[][]*expr.Expr{m.X, m.U, effective, m.P, load, sigma},
+		[][]*expr.Expr{slices.Concat(rates, integrands), a, aRate, slices.Concat(expr.Jacobian(aRate, sigma)...)},
+	).NewScalar()
+	in, out := machine.In, machine.Out
+	return &field{
+		machine: machine, states: len(m.X), switches: make([]switchState, len(sigma)),
+		x: in[0], input: in[1], effective: in[2], params: in[3], load: in[4], sigma: in[5],
+		rates: out[0], a: out[1], aRate: out[2], coupling: out[3],
+	}
+}
+
+// release forgets the run so far.
+func (f *field) release() {
+	clear(f.switches)
+	clear(f.sigma)
+}
+
+// settle decides each switch for a substep that starts at y, and sets dst to the rates there.
+func (f *field) settle(dst, y []float64) {
+	f.stuck = false
+	f.eval(dst, y)
+	// One switch may be inside the argument of another, so repeat until none changes.
+	for range f.switches {
+		changed := false
+		for k := range f.switches {
+			s := &f.switches[k]
+			s.peak = max(s.peak, math.Abs(f.a[k]))
+			s.onSurface = math.Abs(f.a[k]) <= s.band()
+			f.stuck = f.stuck || s.onSurface
+			if side := math.Copysign(1, f.a[k]); !s.onSurface && f.sigma[k] != side {
+				f.sigma[k], changed = side, true
+			}
+		}
+		if !changed && !f.stuck {
+			break
+		}
+		f.eval(dst, y)
+	}
+	for k := range f.switches {
+		f.switches[k].a, f.switches[k].rate = f.a[k], f.aRate[k]
+	}
+}
+
+// eval sets dst to the rates at y.
+func (f *field) eval(dst, y []float64) {
+	copy(f.x, y)
+	f.machine.Run()
+	if f.stuck && f.slide() {
+		f.machine.Run()
+	}
+	copy(dst, f.rates)
+}
+
+// slide solves aRate = 0 for the switches on their surfaces, within [-1, 1],
+// by projected Gauss-Seidel. It reports whether any σ has changed.
+func (f *field) slide() (changed bool) {
+	n := len(f.switches)
+	for range 200 {
+		largest := 0.0
+		for k := range f.switches {
+			s := &f.switches[k]
+			if !s.onSurface {
+				continue
+			}
+			var sigma float64
+			if slope := f.coupling[k*n+k]; slope < 0 {
+				sigma = max(-1, min(1, f.sigma[k]-f.aRate[k]/slope))
+			} else if f.a[k] != 0 { // the surface does not attract
+				sigma = math.Copysign(1, f.a[k])
+			}
+			step := sigma - f.sigma[k]
+			f.sigma[k] = sigma
+			for j := range f.aRate {
+				f.aRate[j] += f.coupling[j*n+k] * step
+			}
+			largest = max(largest, math.Abs(step))
+		}
+		if !(largest > 1e-14) {
+			break
+		}
+		changed = true
+	}
+	return changed
+}
+
+// crossing returns the share of a substep of length h that lies before the
+// first surface, or 1 if it crossed none. The last eval was at the substep's end.
+func (f *field) crossing(h float64) float64 {
+	share := 1.0
+	for k := range f.switches {
+		s := &f.switches[k]
+		if s.onSurface || !(f.a[k]*f.sigma[k] < -s.band()) {
+			continue
+		}
+		// The first root in (0, 1) of the parabola a + bθ + cθ² that has the start's slope.
+		a, b := s.a*f.sigma[k], s.rate*h*f.sigma[k]
+		c := f.a[k]*f.sigma[k] - a - b
+		root := 2 * a / (math.Sqrt(b*b-4*a*c) - b)
+		if !(root > 0 && root < 1) {
+			root = 0.5
+		}
+		share = min(share, root)
+	}
+	return share
+}

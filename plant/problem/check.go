@@ -1,0 +1,252 @@
+package problem
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/ebbctl/ebbctl/internal/config"
+	"github.com/ebbctl/ebbctl/internal/expr"
+)
+
+// The checks here evaluate the equations at random points, since their form
+// cannot tell: u*u/u is affine, and sign(u) has no curvature. Points where an
+// equation has no finite value prove nothing, and are skipped.
+const probes = 64
+
+// prober evaluates expressions at random points of a problem.
+type prober struct {
+	p       *Problem
+	rng     *rand.Rand
+	machine *expr.Scalar
+	x, u    []float64
+}
+
+func newProber(p *Problem, es []*expr.Expr) *prober {
+	m := p.Model
+	machine := expr.Compile([][]*expr.Expr{m.X, m.U}, [][]*expr.Expr{es}).NewScalar()
+	return &prober{p: p, rng: rand.New(rand.NewPCG(1, 1)), machine: machine, x: machine.In[0], u: machine.In[1]}
+}
+
+func (b *prober) eval() []float64 {
+	b.machine.Run()
+	return slices.Clone(b.machine.Out[0])
+}
+
+// move goes to a random start and input.
+func (b *prober) move() {
+	b.p.SampleStart(b.x, b.rng)
+	for j := range b.u {
+		b.u[j] = b.input(j)
+	}
+}
+
+// stray goes to near a start, so that a state which starts at 0 hides nothing.
+func (b *prober) stray() {
+	b.move()
+	for i, x := range b.x {
+		if x == 0 {
+			x = 1
+		}
+		b.x[i] = b.p.StateLimits[i].Clamp(b.x[i] + 0.2*x*b.rng.NormFloat64())
+	}
+}
+
+// input returns a random value within the limits of input j.
+func (b *prober) input(j int) float64 {
+	span := b.p.InputLimits[j]
+	if !span.bounded() {
+		size, near := math.Pow(10, 2.5*b.rng.Float64()-1), span.Clamp(0)
+		span = Interval{near - size, near + size}.within(span)
+	}
+	return span.Low + span.width()*b.rng.Float64()
+}
+
+// differs returns the first entry in which a and b disagree beyond rounding, or -1.
+func differs(a, b []float64) int {
+	for i := range a {
+		if math.Abs(a[i]-b[i]) > 1e-7*(math.Abs(a[i])+math.Abs(b[i]))+1e-11 {
+			return i
+		}
+	}
+	return -1
+}
+
+// bent returns a rate that is not affine along a random change of the given inputs, or -1.
+func (b *prober) bent(inputs ...int) int {
+	for range probes {
+		b.stray()
+		from, line := slices.Clone(b.u), b.eval()
+		for _, j := range inputs {
+			b.u[j] = b.input(j)
+		}
+		for i, f := range b.eval() {
+			line[i] = (line[i] + f) / 2
+		}
+		for _, j := range inputs {
+			b.u[j] = (from[j] + b.u[j]) / 2
+		}
+		if i := differs(line, b.eval()); i >= 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+// aperiodic returns a rate that changes when the given state makes a full turn, or -1.
+func (b *prober) aperiodic(angle int) int {
+	for range probes {
+		b.stray()
+		b.x[angle] += 0.01 * b.rng.NormFloat64() // off any jump at a round value
+		before := b.eval()
+		b.x[angle] += 2 * math.Pi
+		if i := differs(before, b.eval()); i >= 0 {
+			return i
+		}
+	}
+	return -1
+}
+
+// undefined returns an entry that is finite at no start, or -1.
+func (b *prober) undefined() int {
+	seen := make([]bool, len(b.machine.Out[0]))
+	for range probes {
+		b.move()
+		for i, v := range b.eval() {
+			seen[i] = seen[i] || finite(v)
+		}
+	}
+	return slices.Index(seen, false)
+}
+
+const undefinedMessage = "has no finite value at the starts; look for a division by zero, or the log or root of a negative number"
+
+func (r *reader) checkDynamics() {
+	m := r.p.Model
+	if m.F == nil {
+		return
+	}
+	fail := func(i int, format string, args ...any) {
+		r.root.Get("plant").Get("dynamics").Get(m.States[i]).Failf(format, args...)
+	}
+	defer func() {
+		if r.dynamics == nil {
+			return
+		}
+		if cause := recover(); cause != nil {
+			r.root.Get("plant").Failf("the Go dynamics panic with %d states and %d inputs: %v", len(m.States), len(m.Inputs), cause)
+		}
+	}()
+	b := newProber(r.p, m.Rates(nil, nil, nil))
+	if i := b.undefined(); i >= 0 {
+		fail(i, undefinedMessage)
+	}
+	for j, name := range m.Inputs {
+		if i := b.bent(j); i >= 0 {
+			fail(i, "is not affine in the input %q; %s", name, promotion(name))
+		}
+		for k, other := range m.Inputs[:j] {
+			if i := b.bent(j, k); i >= 0 {
+				fail(i, "is not affine in the inputs, as it multiplies %q and %q; %s", other, name, promotion(name))
+			}
+		}
+	}
+	for k, name := range m.States {
+		if !m.Angles[k] {
+			continue
+		}
+		if i := b.aperiodic(k); i >= 0 {
+			fail(i, "changes when the angle %q makes a full turn; use it only within sin, cos and the like, or remove it from plant.angles", name)
+		}
+	}
+}
+
+func promotion(input string) string {
+	return fmt.Sprintf(`make it a state: move %q to plant.states, add an input "%[2]s_rate", and add the equation %[2]s = "%[2]s_rate"`, input, input)
+}
+
+func (r *reader) checkExpressions() {
+	p, x := r.p, r.p.Model.X
+	running := p.RunningCost(x, nil)
+	for _, c := range []struct {
+		v *config.Value
+		e *expr.Expr
+	}{
+		{r.root.Get("goal").Get("surface"), p.at(p.Goal.Surface, x, nil)},
+		{r.root.Get("cost").Get("terminal"), p.TerminalCost(x)},
+		{r.root.Get("cost").Get("running"), running},
+	} {
+		if c.e != nil && newProber(p, []*expr.Expr{c.e}).undefined() >= 0 {
+			c.v.Failf(undefinedMessage)
+		}
+	}
+	if running != nil {
+		r.checkConvex(r.root.Get("cost").Get("running"), running)
+	}
+}
+
+// checkConvex refuses a cost whose Hessian in the inputs is indefinite
+// anywhere, or singular at most points. That of u⁴ is singular only at 0.
+func (r *reader) checkConvex(v *config.Value, cost *expr.Expr) {
+	m := r.p.Model
+	n := len(m.U)
+	b := newProber(r.p, slices.Concat(expr.Jacobian(expr.Gradient(cost, m.U), m.U)...))
+	var hessians [][]float64
+	peak := make([]float64, n)
+	for range probes {
+		b.move()
+		if h := b.eval(); allFinite(h) {
+			hessians = append(hessians, h)
+			for j := range peak {
+				peak[j] = max(peak[j], math.Abs(h[j*n+j]))
+			}
+		}
+	}
+	for j, name := range m.Inputs {
+		flat := 0
+		for _, h := range hessians {
+			if h[j*n+j] < -1e-9*peak[j] {
+				v.Failf("must be strictly convex in the inputs, but curves downward in %q; use a term such as 0.1*%s^2, with a positive weight", name, name)
+			}
+			if h[j*n+j] <= 0 {
+				flat++
+			}
+		}
+		if 2*flat > len(hessians) {
+			v.Failf("must be strictly convex in the inputs, but has no curvature in %q; add a term such as 0.1*%s^2", name, name)
+		}
+	}
+	flat, indefinite := 0, false
+	for _, h := range hessians {
+		least := leastCorrelation(h, n)
+		indefinite = indefinite || least < -1e-9
+		if least < 1e-12 {
+			flat++
+		}
+	}
+	if indefinite || 2*flat > len(hessians) {
+		v.Failf("must be strictly convex in the inputs, but does not curve upward along some combination of them; add a square of each input, or weaken their products")
+	}
+}
+
+// leastCorrelation returns the least eigenvalue of the n×n matrix h scaled to
+// a unit diagonal, so that the inputs' units do not matter.
+func leastCorrelation(h []float64, n int) float64 {
+	scaled := mat.NewSymDense(n, nil)
+	for i := range n {
+		if h[i*n+i] <= 0 {
+			return 0
+		}
+		for j := range i + 1 {
+			scaled.SetSym(i, j, h[i*n+j]/math.Sqrt(h[i*n+i])/math.Sqrt(h[j*n+j]))
+		}
+	}
+	var eigen mat.EigenSym
+	if !allFinite(scaled.RawSymmetric().Data) || !eigen.Factorize(scaled, false) {
+		return 0
+	}
+	return eigen.Values(nil)[0]
+}

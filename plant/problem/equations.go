@@ -1,0 +1,206 @@
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ebbctl/ebbctl/internal/config"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/suggest"
+	"github.com/ebbctl/ebbctl/plant"
+)
+
+// readNames makes a model with every name declared once.
+func (r *reader) readNames() {
+	section := r.root.Need("plant")
+	kinds := map[string]string{}
+	declare := func(v *config.Value, name, kind string) string {
+		switch {
+		case !expr.IsName(name):
+			v.Failf("%.60q cannot be used in an expression; a name is a letter or _ followed by letters, digits or _", name)
+		case kinds[name] != "":
+			v.Failf("%q is already the name of %s", name, kinds[name])
+		case name == "t" && (kind == "a state" || kind == "an input"):
+			v.Failf(`"t" is the time in logs and recordings; give %s another name`, kind)
+		}
+		kinds[name] = kind
+		return name
+	}
+	list := func(key, kind string, limit int) (names []string) {
+		v := section.Need(key)
+		for _, item := range v.List() {
+			names = append(names, declare(item, item.Text(), kind))
+		}
+		if limitCount(v, len(names), limit); names == nil {
+			v.Failf("needs at least one name")
+		}
+		return names
+	}
+	states, inputs := list("states", "a state", maxStates), list("inputs", "an input", maxInputs)
+	var params []plant.Param
+	for _, entry := range section.Get("params").Entries() {
+		params = append(params, plant.Param{Name: declare(entry, entry.Key, "a param")})
+	}
+	for _, entry := range section.Get("define").Entries() {
+		declare(entry, entry.Key, "an entry of plant.define")
+	}
+	for _, key := range []string{"params", "define"} {
+		limitCount(section.Get(key), len(section.Get(key).Entries()), maxNamed)
+	}
+
+	m := plant.NewModel(states, inputs, params)
+	for _, item := range section.Get("angles").List() {
+		if i := item.TextIndex("state", states); i >= 0 {
+			m.Angles[i] = true
+		}
+	}
+	r.p.Model = m
+}
+
+// resolver parses the entries of a table that may refer to each other in any order.
+type resolver struct {
+	table   *config.Value
+	outside func(name string) (*expr.Expr, bool) // the names that are not in the table
+	unknown func(name string) error
+	finish  func(v *config.Value, e *expr.Expr) *expr.Expr
+	done    map[string]*expr.Expr
+	open    []string
+}
+
+// maxChain bounds how many entries may wait for each other, and so the depth of recursion.
+const maxChain = 500
+
+func (s *resolver) lookup(name string) (*expr.Expr, error) {
+	if e, ok := s.done[name]; ok {
+		return e, nil
+	}
+	if e, ok := s.outside(name); ok {
+		return e, nil
+	}
+	v := s.table.Get(name)
+	if !v.Exists() {
+		return nil, s.unknown(name)
+	}
+	if i := slices.Index(s.open, name); i >= 0 {
+		return nil, fmt.Errorf("the definitions form a cycle: %s -> %s", strings.Join(s.open[i:], " -> "), name)
+	}
+	if len(s.open) == maxChain {
+		return nil, errors.New("too many entries refer to later ones; put each below those that it uses")
+	}
+	s.open = append(s.open, name)
+	s.done[name] = s.finish(v, v.Expr(s.lookup))
+	s.open = s.open[:len(s.open)-1]
+	return s.done[name], nil
+}
+
+// resolve returns the entries in the file's order.
+func (s *resolver) resolve() []plant.Define {
+	s.done = map[string]*expr.Expr{}
+	var defines []plant.Define
+	for _, entry := range s.table.Entries() {
+		e, _ := s.lookup(entry.Key) // faults are recorded at the entry that has them
+		defines = append(defines, plant.Define{Name: entry.Key, Expr: e})
+	}
+	return defines
+}
+
+func (r *reader) readDefinitions() {
+	m, section := r.p.Model, r.root.Get("plant")
+	r.readParams()
+	if r.file.Err() != nil {
+		return
+	}
+	table := section.Get("define")
+	known := map[string]*expr.Expr{}
+	names := m.Names()
+	for _, name := range names {
+		known[name], _ = m.Lookup(name)
+	}
+	for _, entry := range table.Entries() {
+		names = append(names, entry.Key)
+	}
+	defines := resolver{
+		table:   table,
+		outside: func(name string) (*expr.Expr, bool) { e, ok := known[name]; return e, ok },
+		unknown: func(name string) error { return suggest.Unknown("name", name, names) },
+		finish:  func(_ *config.Value, e *expr.Expr) *expr.Expr { return e },
+	}
+	for _, d := range defines.resolve() {
+		m.Defines = append(m.Defines, d)
+		// A define that holds no state or input serves in constant expressions too.
+		if value := expr.Eval([]*expr.Expr{d.Expr}, m.P, m.Values())[0]; finite(value) {
+			r.file.Constants[d.Name] = value
+		}
+	}
+
+	m.Units = map[string]string{}
+	for _, entry := range section.Get("units").Entries() {
+		entry.KeyIndex("name", names)
+		m.Units[entry.Key] = entry.Text()
+	}
+}
+
+// readParams finds the params' values. A param that is written in terms of
+// others follows them when they are varied, and can be varied itself as well.
+func (r *reader) readParams() {
+	m := r.p.Model
+	names, values := m.ParamNames(), m.Values()
+	r.file.Constants = map[string]float64{}
+	params := resolver{
+		table:   r.root.Get("plant").Get("params"),
+		outside: func(string) (*expr.Expr, bool) { return nil, false },
+		unknown: func(name string) error {
+			if slices.Contains(m.States, name) || slices.Contains(m.Inputs, name) || r.root.Get("plant").Get("define").Get(name).Exists() {
+				return fmt.Errorf("a param can use only other params, and %q is not one; move this entry to plant.define", name)
+			}
+			return suggest.Unknown("param", name, names)
+		},
+		finish: func(v *config.Value, e *expr.Expr) *expr.Expr {
+			i := slices.Index(names, v.Key)
+			if values[i] = expr.Eval([]*expr.Expr{e}, m.P, values)[0]; !finite(values[i]) {
+				v.Failf("must be finite, but is %v", values[i])
+			}
+			m.Params[i].Value, r.file.Constants[v.Key] = values[i], values[i]
+			return expr.Add(m.P[i], expr.Shift(e, -values[i]))
+		},
+	}
+	for i, d := range params.resolve() {
+		if d.Expr != m.P[i] {
+			m.Defines = append(m.Defines, d)
+		}
+	}
+}
+
+func (r *reader) readDynamics() {
+	m, table := r.p.Model, r.root.Get("plant").Get("dynamics")
+	switch {
+	case r.dynamics != nil && table.Exists():
+		table.Failf("the dynamics are also given in Go; remove one or the other")
+	case r.dynamics != nil:
+		m.SetDynamics(r.dynamics)
+	case table.Exists():
+		m.F = make([]*expr.Expr, len(m.States))
+		for i, entry := range r.byState(table) {
+			m.F[i] = entry.Expr(m.Lookup)
+		}
+		if i := slices.Index(m.F, nil); i >= 0 {
+			table.Failf("there is no equation for the state %q", m.States[i])
+		}
+	case r.p.Train.Method != "recorded":
+		table.Failf("is required, but missing; only a problem with train.recordings, or with dynamics written in Go, can do without")
+	}
+}
+
+// stateFunction reads an expression that must not depend on the inputs.
+func (r *reader) stateFunction(v *config.Value) *expr.Expr {
+	m := r.p.Model
+	e := v.Expr(m.Lookup)
+	for j, u := range m.U {
+		if e.DependsOn(u) {
+			v.Failf("depends on the input %q, but may depend only on the state", m.Inputs[j])
+		}
+	}
+	return e
+}

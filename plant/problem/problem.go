@@ -1,0 +1,201 @@
+package problem
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/plant"
+)
+
+// Problem is a checked problem file. Its methods are safe for concurrent use.
+type Problem struct {
+	Name   string
+	Source Source
+	Model  *plant.Model
+
+	StateLimits, InputLimits []Interval
+	Start                    Start
+	Goal                     Goal
+	// Cost is in the model's X, U and P, with the angles not yet wrapped. An absent cost is nil.
+	Cost struct{ Running, Terminal *expr.Expr }
+
+	Rate, Delay float64
+	Slew        []float64 // per input; +Inf for none
+	Integral    bool      // whether the controller removes steady offsets
+	Uncertainty []float64 // per param, as a share of its value; 0 for none
+	Obstacles   []Obstacle
+	Train       Train
+}
+
+// Source is all that Parse needs to rebuild a problem.
+type Source struct {
+	Name, Text string  // of the file
+	Tables     []Table // the samples that it names
+}
+
+// Table is the columns of a samples file that the problem uses.
+type Table struct {
+	Key     string // start.samples or goal.samples
+	Columns []string
+	Rows    [][]float64
+}
+
+// Interval is a closed range, with ±Inf where it has no end.
+type Interval struct{ Low, High float64 }
+
+var everything = Interval{math.Inf(-1), math.Inf(1)}
+
+// Contains reports whether v is in the interval.
+func (i Interval) Contains(v float64) bool { return i.Low <= v && v <= i.High }
+
+// Clamp returns the point of the interval that is nearest to v.
+func (i Interval) Clamp(v float64) float64 { return max(i.Low, min(i.High, v)) }
+
+// within returns the part of i that is in j; a point of j if there is none.
+func (i Interval) within(j Interval) Interval { return Interval{j.Clamp(i.Low), j.Clamp(i.High)} }
+
+func (i Interval) width() float64 { return i.High - i.Low }
+
+func (i Interval) bounded() bool { return finite(i.width()) }
+
+func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
+
+// RangeKind is how a start or a goal gives a state.
+type RangeKind int
+
+// The kinds of Range.
+const (
+	Free    RangeKind = iota // left out of the goal
+	Fixed                    // a number
+	Uniform                  // [low, high]; in a goal, a target box, which may have one infinite end
+	Normal                   // { mean, std }; only in a start, since such a goal becomes samples
+)
+
+// Range is one state of a start or a goal. Low and High are infinite for Free
+// and Normal. Mean is always finite, and 0 for Free.
+type Range struct {
+	Kind                 RangeKind
+	Low, High, Mean, Std float64
+}
+
+func (r Range) interval() Interval { return Interval{r.Low, r.High} }
+
+// Start is where runs begin. One of its fields is nil.
+type Start struct {
+	State   []Range
+	Samples [][]float64 // rows in the order of the states; none is in an obstacle or outside the limits
+}
+
+// Goal is a state, a surface or a distribution to reach.
+type Goal struct {
+	State   []Range    // per state
+	Surface *expr.Expr // in the model's X and P
+
+	Samples [][]float64
+	Names   []string     // of the columns of Samples: states in their order, then defines
+	Outputs []*expr.Expr // what those columns measure, in the model's X and P
+
+	Horizon, Hold, Success float64
+	// Tolerance bounds the Euclidean distance, unless there are Tolerances; it
+	// is then the smallest of those. A goal of samples may leave it 0.
+	Tolerance  float64
+	Tolerances []float64 // per state, +Inf if free; nil unless the file has a table
+
+	center []float64 // per state; what angles are wrapped around
+}
+
+// Train holds the optional settings of the trainer.
+type Train struct {
+	Method     string // "auto" if absent, but "recorded" if there are recordings
+	Seed       uint64 // 1 if absent
+	Hidden     []int  // nil if absent
+	Activation string // "" if absent
+	Pairing    string // "optimal" or "independent"
+	// Recordings are read by Load. They are no part of Source, so Parse leaves them nil.
+	Recordings []Recording
+}
+
+// Recording is one run from train.recordings, of at least two rows.
+type Recording struct {
+	File string
+	Line int       // of the first row
+	T    []float64 // increasing
+	X, U [][]float64
+}
+
+// SampleStart sets dst to a random start that is within the state limits and
+// outside the obstacles. It does not allocate.
+func (p *Problem) SampleStart(dst []float64, rng *rand.Rand) {
+	if rows := p.Start.Samples; rows != nil {
+		copy(dst, rows[rng.IntN(len(rows))])
+		return
+	}
+	for !p.draw(dst, p.Start.State, rng) { // loading has made sure that enough draws succeed
+	}
+}
+
+// draw sets x to a random point of ranges, leaving free states as they are,
+// and reports whether it is admissible.
+func (p *Problem) draw(x []float64, ranges []Range, rng *rand.Rand) bool {
+	for i, r := range ranges {
+		switch r.Kind {
+		case Fixed:
+			x[i] = r.Mean
+		case Uniform:
+			span := r.interval().within(p.StateLimits[i])
+			x[i] = span.Low + span.width()*rng.Float64()
+		case Normal:
+			x[i] = r.Mean + r.Std*rng.NormFloat64()
+		}
+	}
+	return p.admits(x)
+}
+
+// admits reports whether x is within the limits and outside the obstacles. A
+// NaN stands for a free state, which may be anywhere.
+func (p *Problem) admits(x []float64) bool {
+	for i, limit := range p.StateLimits {
+		if x[i] < limit.Low || x[i] > limit.High {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(p.Obstacles, func(o Obstacle) bool { return o.Contains(x) })
+}
+
+// SampleParams sets dst to params that are uniform within their uncertainty.
+func (p *Problem) SampleParams(dst []float64, rng *rand.Rand) {
+	for i, param := range p.Model.Params {
+		dst[i] = param.Value
+		if share := p.Uncertainty[i]; share > 0 {
+			dst[i] *= 1 + share*(2*rng.Float64()-1)
+		}
+	}
+}
+
+// Relevant reports for each state whether it matters: whether the goal, a cost,
+// a limit, an obstacle or the rate of a relevant state depends on it. Position
+// does not matter to a cruise control. Without dynamics, every state does.
+func (p *Problem) Relevant() []bool {
+	m := p.Model
+	if m.F == nil {
+		return slices.Repeat([]bool{true}, len(m.X))
+	}
+	relevant := make([]bool, len(m.X))
+	var visit func(es ...*expr.Expr)
+	visit = func(es ...*expr.Expr) {
+		for _, e := range es {
+			for i, x := range m.X {
+				if e != nil && !relevant[i] && e.DependsOn(x) {
+					relevant[i] = true
+					visit(m.F[i])
+				}
+			}
+		}
+	}
+	visit(p.GoalErrors(m.X)...)
+	visit(p.Goal.Outputs...)
+	visit(p.Cost.Running, p.Cost.Terminal, p.Violation(m.X))
+	return relevant
+}

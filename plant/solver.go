@@ -1,0 +1,223 @@
+package plant
+
+import (
+	"math"
+	"slices"
+)
+
+const (
+	// absoluteTolerance is the error allowed in a state that has not moved.
+	absoluteTolerance = 1e-12
+	// explicitTries is how many substeps of a stretch are explicit before the
+	// plant counts as stiff. They serve the transient after a change of input.
+	explicitTries = 16
+	// A stretch of s seconds has a budget of baseTries + s·triesPerSecond substeps.
+	baseTries, triesPerSecond, maxTries = 600, 20_000, 1e6
+)
+
+// solver integrates a field over stretches of constant input, with error control.
+//
+// Once half of a stretch's budget is spent, the rest is spread over what is
+// left, whatever the error. That happens at a jump that the field cannot see,
+// inside a plant written in Go, and as a state runs off to infinity.
+type solver struct {
+	field     *field
+	n         int // states; y goes on with the integrals, which have no say in the step size
+	tolerance float64
+
+	y, rate        []float64 // now
+	old, oldRate   []float64 // before the last substep
+	next, nextRate []float64 // after the substep being tried
+	estimate       []float64 // of its error
+	stages         [6][]float64
+	low, high      []float64 // the range of each state in this run
+	implicit       rosenbrock
+
+	left, taken   float64 // of the stretch; the length of the last substep
+	h, first      float64 // the length to try next, and at the start of a stretch
+	tries, budget int
+	stiff, fresh  bool // fresh: no substep of the stretch is done
+}
+
+func newSolver(f *field, tolerance float64) *solver {
+	s := &solver{field: f, n: f.states, tolerance: tolerance}
+	size := len(f.rates)
+	for _, v := range []*[]float64{&s.y, &s.rate, &s.old, &s.oldRate, &s.next, &s.nextRate, &s.estimate, &s.low, &s.high} {
+		*v = make([]float64, size)
+	}
+	for i := range s.stages {
+		s.stages[i] = make([]float64, size)
+	}
+	s.implicit = newRosenbrock(s.n, size)
+	return s
+}
+
+func (s *solver) reset() {
+	clear(s.y)
+	for i := range s.n {
+		s.low[i], s.high[i] = math.Inf(1), math.Inf(-1)
+	}
+	s.first = math.Inf(1)
+}
+
+// begin starts a stretch of the given length.
+func (s *solver) begin(length float64) {
+	s.left, s.h, s.tries, s.stiff, s.fresh = length, s.first, 0, false, true
+	s.budget = int(min(baseTries+length*triesPerSecond, maxTries))
+	s.field.settle(s.rate, s.y)
+	s.cover()
+}
+
+func (s *solver) cover() {
+	for i, v := range s.y[:s.n] {
+		if v < s.low[i] {
+			s.low[i] = v
+		}
+		if v > s.high[i] {
+			s.high[i] = v
+		}
+	}
+}
+
+// substep advances by one substep, and returns how many it tried. It fails if the state diverges.
+func (s *solver) substep() (tried int, ok bool) {
+	if slices.ContainsFunc(s.rate[:s.n], notFinite) {
+		return 0, false
+	}
+	s.implicit.current = false
+	toSurface := math.Inf(1)
+	for {
+		h, forced := s.choose(toSurface)
+		tried++
+		s.tries++
+		if s.stiff {
+			s.rosenbrock(h)
+		} else {
+			s.dormandPrince(h)
+		}
+		err := s.errorRatio()
+		switch share := s.field.crossing(h); {
+		case forced && !s.plausible():
+			return tried, false
+		case !forced && err > 1:
+			s.h = h * growth(err)
+		case !forced && share < 1:
+			toSurface = h * share
+		default:
+			// A substep that was cut short says little about how long one may be.
+			if proposal := h * growth(err); proposal > s.h || proposal < 2*h {
+				s.h = proposal
+			}
+			s.accept(h)
+			return tried, true
+		}
+	}
+}
+
+// choose returns the length of the next try, and whether the budget dictates it.
+func (s *solver) choose(toSurface float64) (h float64, forced bool) {
+	h = s.left
+	if s.h < h {
+		h /= math.Ceil(h / s.h) // equal parts leave no sliver
+	}
+	if s.tries >= explicitTries && 8*h < s.left {
+		s.stiff = true
+	}
+	h = min(h, toSurface)
+	if floor := s.left / float64(max(1, s.budget-s.tries)); 2*s.tries >= s.budget && h <= floor {
+		return floor, true
+	}
+	return h, false
+}
+
+// growth returns the factor on a substep's length that brings its error ratio just under 1.
+func growth(err float64) float64 {
+	return max(0.1, min(5, 0.85/math.Sqrt(math.Sqrt(err))))
+}
+
+// errorRatio returns the largest error of the try over what is allowed; +Inf if it is not finite.
+func (s *solver) errorRatio() float64 {
+	worst := 0.0
+	for i, v := range s.next[:s.n] {
+		extent := s.high[i] - s.low[i] + math.Abs(v-s.y[i])
+		ratio := math.Abs(s.estimate[i]) / (s.tolerance*extent + 1e-14*math.Abs(v) + absoluteTolerance)
+		if notFinite(ratio + v + s.nextRate[i]) {
+			return math.Inf(1)
+		}
+		if ratio > worst {
+			worst = ratio
+		}
+	}
+	return worst
+}
+
+// plausible reports whether a forced try is still roughly right.
+func (s *solver) plausible() bool {
+	for i, v := range s.next[:s.n] {
+		if notFinite(v) || !(math.Abs(s.estimate[i]) <= 0.05*max(1, s.high[i]-s.low[i])) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *solver) accept(h float64) {
+	copy(s.old, s.y)
+	copy(s.y, s.next)
+	s.oldRate, s.rate, s.nextRate = s.rate, s.nextRate, s.oldRate
+	s.left -= h
+	s.taken = h
+	s.cover()
+	if s.fresh {
+		s.first, s.fresh = s.h, false
+	}
+	if len(s.field.switches) > 0 && s.left > 0 {
+		s.field.settle(s.rate, s.y)
+	}
+}
+
+// interpolate returns state i at the share θ of the last substep, on the cubic
+// that matches the values and rates at its ends.
+func (s *solver) interpolate(i int, θ float64) float64 {
+	change := s.y[i] - s.old[i]
+	if s.stiff { // a fast state's rate says nothing about so long a substep
+		return s.old[i] + θ*change
+	}
+	return s.old[i] + θ*change + θ*(1-θ)*((1-θ)*(s.taken*s.oldRate[i]-change)-θ*(s.taken*s.rate[i]-change))
+}
+
+// dormandPrince tries a substep with the explicit pair of orders 5 and 4
+// (Dormand and Prince, 1980).
+func (s *solver) dormandPrince(h float64) {
+	y, size := s.y, len(s.y)
+	z, k1, k7 := s.next[:size], s.rate[:size], s.nextRate[:size]
+	k2, k3, k4, k5, k6 := s.stages[1][:size], s.stages[2][:size], s.stages[3][:size], s.stages[4][:size], s.stages[5][:size]
+	x := y[:s.n]
+	for i, v := range x {
+		z[i] = v + h*(1.0/5*k1[i])
+	}
+	s.field.eval(k2, z)
+	for i, v := range x {
+		z[i] = v + h*(3.0/40*k1[i]+9.0/40*k2[i])
+	}
+	s.field.eval(k3, z)
+	for i, v := range x {
+		z[i] = v + h*(44.0/45*k1[i]-56.0/15*k2[i]+32.0/9*k3[i])
+	}
+	s.field.eval(k4, z)
+	for i, v := range x {
+		z[i] = v + h*(19372.0/6561*k1[i]-25360.0/2187*k2[i]+64448.0/6561*k3[i]-212.0/729*k4[i])
+	}
+	s.field.eval(k5, z)
+	for i, v := range x {
+		z[i] = v + h*(9017.0/3168*k1[i]-355.0/33*k2[i]+46732.0/5247*k3[i]+49.0/176*k4[i]-5103.0/18656*k5[i])
+	}
+	s.field.eval(k6, z)
+	for i, v := range y {
+		z[i] = v + h*(35.0/384*k1[i]+500.0/1113*k3[i]+125.0/192*k4[i]-2187.0/6784*k5[i]+11.0/84*k6[i])
+	}
+	s.field.eval(k7, z)
+	for i := range x {
+		s.estimate[i] = h * (71.0/57600*k1[i] - 71.0/16695*k3[i] + 71.0/1920*k4[i] - 17253.0/339200*k5[i] + 22.0/525*k6[i] - 1.0/40*k7[i])
+	}
+}

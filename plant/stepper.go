@@ -1,0 +1,239 @@
+package plant
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/expr"
+)
+
+// ErrDiverged is what a Stepper returns once the state is no longer finite, or
+// changes too fast for any substep to follow.
+var ErrDiverged = errors.New("plant: the simulated state diverged")
+
+// StepperSettings is what stays the same over all the runs of a Stepper. Its
+// expressions are in the model's X, U and P, where U is the input that has
+// arrived, before Gain and Offset.
+type StepperSettings struct {
+	// Period is the usual time between commands. It only sizes the queue of
+	// delayed commands, so that Step need not allocate.
+	Period float64
+	// Integrands are integrated along the run, into Stepper.Integrals.
+	Integrands []*expr.Expr
+	// Watch is a signed distance that is positive where the state must not be.
+	// Its largest value goes to Stepper.Worst. It is evaluated at every substep,
+	// and within any substep that comes near enough to cross zero.
+	Watch *expr.Expr
+	// Hook is called after every substep. It must not change or keep x.
+	Hook func(t float64, x []float64)
+	// Tolerance bounds a substep's error in each state, as a share of the range
+	// that the state has covered in the run. The default is 1e-6.
+	Tolerance float64
+}
+
+// Conditions are those of one run. Every field may be zero.
+type Conditions struct {
+	Start  []float64
+	Rest   []float64 // the input until the first command arrives
+	Params []float64 // nil means nominal
+	Gain   float64   // of every input; 0 means 1
+	Delay  float64
+}
+
+// Stepper simulates a plant under inputs that are held between commands. It
+// picks its own substeps, so stiff plants and friction that sticks come out
+// right, and does a bounded amount of work a step. Use one per goroutine.
+//
+// The plant obeys ẋ = f(x, Gain·Input + Offset, Params) + Load.
+type Stepper struct {
+	// The elements of these may be changed between steps; adding to State is a push.
+	State, Params []float64
+	Gain, Offset  []float64 // per input
+	Load          []float64 // per state
+	// Delay is the time that a command takes to arrive. Commands never overtake each other.
+	Delay float64
+
+	// These are for reading.
+	Time      float64
+	Input     []float64 // the latest command that has arrived
+	Integrals []float64
+	Worst     float64 // the largest value of Watch so far; -Inf without one
+	Substeps  int     // tried so far, the rejected ones included
+
+	settings StepperSettings
+	nominal  []float64
+	field    *field
+	solver   *solver
+	watch    *watch
+	pending  commandQueue
+	err      error
+}
+
+// NewStepper compiles a simulation of m, which must have dynamics. It starts
+// as after Reset with zero Conditions.
+func NewStepper(m *Model, settings StepperSettings) *Stepper {
+	n := len(m.X)
+	f := newField(m, settings.Integrands)
+	s := &Stepper{
+		Params:   f.params,
+		Gain:     make([]float64, len(m.U)),
+		Offset:   make([]float64, len(m.U)),
+		Load:     f.load,
+		Input:    f.input,
+		settings: settings,
+		nominal:  m.Values(),
+		field:    f,
+		solver:   newSolver(f, cmp.Or(settings.Tolerance, 1e-6)),
+		pending:  commandQueue{width: 1 + len(m.U)},
+	}
+	s.State, s.Integrals = s.solver.y[:n:n], s.solver.y[n:]
+	if settings.Watch != nil {
+		s.watch = newWatch(m, settings.Watch)
+	}
+	s.Reset(Conditions{})
+	return s
+}
+
+// Reset begins a new run at time 0, which nothing of earlier runs affects. It
+// allocates only to make room for a longer delay than any before.
+func (s *Stepper) Reset(c Conditions) {
+	start := append(s.solver.next[:0], c.Start...) // which may be s.State itself
+	s.solver.reset()
+	copy(s.State, start)
+	clear(s.Input[copy(s.Input, c.Rest):])
+	given := copy(s.Params, c.Params)
+	copy(s.Params[given:], s.nominal[given:])
+	for i := range s.Gain {
+		s.Gain[i] = cmp.Or(c.Gain, 1)
+	}
+	clear(s.Offset)
+	clear(s.Load)
+	s.field.release()
+	s.Delay, s.Time, s.Worst, s.Substeps, s.err = c.Delay, 0, math.Inf(-1), 0, nil
+	s.pending.clear()
+	if s.settings.Period > 0 {
+		s.pending.reserve(int(min(c.Delay/s.settings.Period, 1<<16)) + 4)
+	}
+}
+
+// Step issues the command u and advances by dt. It does not allocate or block.
+func (s *Stepper) Step(u []float64, dt float64) error {
+	s.Command(u)
+	return s.Advance(dt)
+}
+
+// Command issues u now, to take effect after Delay. It does not block, and
+// allocates only if more commands are on their way than Reset made room for.
+func (s *Stepper) Command(u []float64) {
+	if s.Delay <= 0 && s.pending.count == 0 {
+		copy(s.Input, u)
+		return
+	}
+	s.pending.push(s.Time+s.Delay, u)
+}
+
+// Advance simulates dt seconds. After ErrDiverged, State and Time stay at the
+// last substep that was sound, until Reset. It does not allocate or block.
+func (s *Stepper) Advance(dt float64) error {
+	end := s.Time + dt
+	// A delay of whole ticks must not leave slivers of rounding error.
+	slack := 1e-7 * dt
+	for s.err == nil {
+		for s.pending.arrival() <= s.Time+slack {
+			s.pending.pop(s.Input)
+		}
+		if !(s.Time < end) {
+			break
+		}
+		if arrival := s.pending.arrival(); arrival < end-slack {
+			s.err = s.hold(arrival)
+		} else {
+			s.err = s.hold(end)
+		}
+	}
+	return s.err
+}
+
+// hold simulates up to the time end under the present input.
+func (s *Stepper) hold(end float64) error {
+	s.drive()
+	if s.watch != nil {
+		s.Worst = max(s.Worst, s.watch.begin(s.State, s.Input, s.Params))
+	}
+	s.solver.begin(end - s.Time)
+	for s.solver.left > 0 {
+		tried, ok := s.solver.substep()
+		s.Substeps += tried
+		if !ok {
+			return ErrDiverged
+		}
+		s.Time = end - s.solver.left
+		if s.watch != nil {
+			s.Worst = max(s.Worst, s.watch.over(s.solver))
+		}
+		if s.settings.Hook != nil {
+			s.settings.Hook(s.Time, s.State)
+		}
+	}
+	return nil
+}
+
+// drive passes the input through the actuator.
+func (s *Stepper) drive() {
+	for i, u := range s.Input {
+		s.field.effective[i] = s.Gain[i]*u + s.Offset[i]
+	}
+}
+
+// Rates sets dst to ẋ at this moment, with loads and sticking friction, as an
+// accelerometer would feel it. It does not allocate or block.
+func (s *Stepper) Rates(dst []float64) {
+	s.drive()
+	s.field.settle(s.solver.next, s.solver.y)
+	copy(dst, s.solver.next[:len(s.State)])
+}
+
+// commandQueue is a ring of commands on their way. An entry is the time of
+// arrival followed by the input.
+type commandQueue struct {
+	width, first, count int
+	entries             []float64
+}
+
+func (q *commandQueue) clear() { q.first, q.count = 0, 0 }
+
+func (q *commandQueue) at(k int) []float64 {
+	return q.entries[(q.first+k*q.width)%len(q.entries):][:q.width]
+}
+
+func (q *commandQueue) reserve(count int) {
+	if extra := count*q.width - len(q.entries); extra > 0 {
+		q.entries, q.first = slices.Concat(q.entries[q.first:], q.entries[:q.first], make([]float64, extra)), 0
+	}
+}
+
+func (q *commandQueue) push(arrival float64, u []float64) {
+	if q.count*q.width == len(q.entries) {
+		q.reserve(2*q.count + 4)
+	}
+	entry := q.at(q.count)
+	entry[0] = arrival
+	copy(entry[1:], u)
+	q.count++
+}
+
+// arrival returns when the oldest command arrives, or NaN, which is before no time.
+func (q *commandQueue) arrival() float64 {
+	if q.count == 0 {
+		return math.NaN()
+	}
+	return q.entries[q.first]
+}
+
+func (q *commandQueue) pop(dst []float64) {
+	copy(dst, q.at(0)[1:])
+	q.first = (q.first + q.width) % len(q.entries)
+	q.count--
+}

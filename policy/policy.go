@@ -82,9 +82,17 @@ type Region struct {
 // Source is the problem file that a policy was trained on, with the sample tables
 // that it names.
 type Source struct {
-	Name   string            `msgpack:"name"`
-	Text   string            `msgpack:"text"`
-	Tables map[string]string `msgpack:"tables"`
+	Name   string  `msgpack:"name"`
+	Text   string  `msgpack:"text"`
+	Tables []Table `msgpack:"tables"`
+}
+
+// Table is a table of samples. The package internal/embedded converts problems to
+// and from this form.
+type Table struct {
+	Key     string   `msgpack:"key"` // in the problem file
+	Columns []string `msgpack:"columns"`
+	Values  []byte   `msgpack:"values"` // little-endian float64, row by row
 }
 
 // Status is the verdict of a policy's closed-loop test.

@@ -1,0 +1,45 @@
+// Package embedded puts a problem into a policy, and takes it out again.
+package embedded
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+)
+
+// Source returns a problem as a policy holds it.
+func Source(p *problem.Problem) policy.Source {
+	src := policy.Source{Name: p.Source.Name, Text: p.Source.Text}
+	for _, t := range p.Source.Tables {
+		values, _ := binary.Append(nil, binary.LittleEndian, slices.Concat(t.Rows...)) // fails only for types of no fixed size
+		src.Tables = append(src.Tables, policy.Table{Key: t.Key, Columns: t.Columns, Values: values})
+	}
+	return src
+}
+
+// Problem parses the policy's problem. If that has no running cost, it gets the
+// one that the trainer derived.
+func Problem(pol *policy.Policy) (*problem.Problem, error) {
+	src := problem.Source{Name: pol.Problem.Name, Text: pol.Problem.Text}
+	for _, t := range pol.Problem.Tables {
+		if len(t.Columns) == 0 || len(t.Values)%(8*len(t.Columns)) != 0 {
+			return nil, fmt.Errorf("the table %q inside the policy is malformed", t.Key)
+		}
+		values := make([]float64, len(t.Values)/8)
+		_, _ = binary.Decode(t.Values, binary.LittleEndian, values) // it is long enough
+		src.Tables = append(src.Tables, problem.Table{Key: t.Key, Columns: t.Columns, Rows: slices.Collect(slices.Chunk(values, len(t.Columns)))})
+	}
+	p, err := problem.Parse(src)
+	if err != nil {
+		return nil, fmt.Errorf("the problem inside the policy: %w", err)
+	}
+	if p.Cost.Running == nil && pol.Cost != "" {
+		if p.Cost.Running, err = p.Model.Parse(pol.Cost); err != nil {
+			return nil, fmt.Errorf("the cost inside the policy: %w", err)
+		}
+	}
+	return p, nil
+}

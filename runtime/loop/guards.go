@@ -1,0 +1,66 @@
+package loop
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/ebbctl/ebbctl/plant/problem"
+)
+
+// Fault is the reason why the outputs were switched off.
+type Fault struct {
+	Guard string // a short, fixed name, such as [StateLimit]
+	Err   error
+}
+
+func (f *Fault) Error() string { return f.Guard + ": " + f.Err.Error() }
+
+func (f *Fault) Unwrap() error { return f.Err }
+
+// The names of the faults that every tick detects.
+const (
+	NotFinite  = "not-finite"
+	StateLimit = "state-limit"
+	Panic      = "panic"
+	WorldError = "world" // Read or Write failed
+	OtherError = "error" // an estimator or a guard gave an error that is no Fault
+)
+
+// Faultf returns a [*Fault] of the named guard.
+func Faultf(guard, format string, args ...any) error {
+	return &Fault{guard, fmt.Errorf(format, args...)}
+}
+
+// Bounds is a guard that keeps each state within an interval.
+type Bounds struct {
+	Name   string // of the fault
+	States []string
+	Limits []problem.Interval
+}
+
+// Check implements [Guard].
+func (b *Bounds) Check(f *Frame) error {
+	for i, limit := range b.Limits {
+		if x := f.X[i]; x < limit.Low || x > limit.High {
+			return Faultf(b.Name, "%s = %.6g is outside [%g, %g]", b.States[i], x, limit.Low, limit.High)
+		}
+	}
+	return nil
+}
+
+// checkFinite comes before any guard, because NaN passes every comparison with a limit.
+func checkFinite(f *Frame, states []string) error {
+	for i, x := range f.X {
+		if !finite(x) {
+			return Faultf(NotFinite, "%s is %v", states[i], x)
+		}
+	}
+	for i, y := range f.Y {
+		if !finite(y.Value) {
+			return Faultf(NotFinite, "measurement %d is %v", i+1, y.Value)
+		}
+	}
+	return nil
+}
+
+func finite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }

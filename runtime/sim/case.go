@@ -1,0 +1,77 @@
+package sim
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/plant/problem"
+)
+
+// Case is the conditions of one run. Only Start is required. The controller knows
+// of none of the others.
+type Case struct {
+	Start      []float64
+	Params     []float64 // the true ones; nil means nominal
+	ExtraDelay float64   // the true delay less the problem's; it may be negative
+
+	// The plant obeys ẋ = f(x, Gain·u + Offset) + Load.
+	Gain, Offset []float64 // per input
+	Load         []float64 // per state
+
+	Noise  []float64 // per state: the standard deviation of its sensor's white noise
+	Seed   uint64    // of the noise
+	Pushes []Push    // in order of time
+
+	// Duration lengthens the run beyond the horizon and the hold.
+	Duration float64
+
+	// Record receives a row of loop.Columns for each tick, with the true state. It is
+	// called on the run's goroutine, and must not keep the row.
+	Record func(row []float64)
+}
+
+// Push is a sudden change of the state.
+type Push struct {
+	Time  float64
+	Delta []float64 // per state
+}
+
+func (c *Case) validate(p *problem.Problem) error {
+	n, m := len(p.Model.States), len(p.Model.Inputs)
+	err := cmp.Or(
+		checkVector("the start", c.Start, n), checkVector("params", c.Params, len(p.Model.Params)),
+		checkVector("gain", c.Gain, m), checkVector("offset", c.Offset, m),
+		checkVector("load", c.Load, n), checkVector("noise", c.Noise, n),
+	)
+	earliest := 0.0
+	for _, push := range c.Pushes {
+		if !(push.Time >= earliest) {
+			return errors.New("pushes must be in order of time, from 0")
+		}
+		earliest, err = push.Time, cmp.Or(err, checkVector("a push", push.Delta, n))
+	}
+	switch delay := p.Delay + c.ExtraDelay; {
+	case c.Start == nil:
+		return errors.New("there is no start")
+	case delay < 0 || notFinite(delay):
+		return fmt.Errorf("the true delay is %g s", delay)
+	case c.Duration < 0 || notFinite(c.Duration):
+		return fmt.Errorf("the duration is %g s", c.Duration)
+	}
+	return err
+}
+
+func checkVector(name string, values []float64, length int) error {
+	if values != nil && len(values) != length {
+		return fmt.Errorf("%s has %d entries, not %d", name, len(values), length)
+	}
+	if slices.ContainsFunc(values, notFinite) {
+		return fmt.Errorf("%s is not finite", name)
+	}
+	return nil
+}
+
+func notFinite(v float64) bool { return math.IsNaN(v) || math.IsInf(v, 0) }

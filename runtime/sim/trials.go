@@ -1,0 +1,72 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/ebbctl/ebbctl/internal/embedded"
+	"github.com/ebbctl/ebbctl/internal/parallel"
+	"github.com/ebbctl/ebbctl/plant"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+)
+
+// ProblemOf returns the problem that a policy was trained on. If that has no
+// running cost, it gets the one that the trainer derived.
+func ProblemOf(pol *policy.Policy) (*problem.Problem, error) { return embedded.Problem(pol) }
+
+// Trials runs the policy once for each case, in simulated time, on every core. An
+// outcome depends only on its own case.
+//
+// The plant, the rate, the delay, the limits, the goal and the cost are those of
+// prob, which may differ from the policy's own problem in all but the names. The
+// controller still believes its own. The hold applies unless the policy has none.
+func Trials(ctx context.Context, pol *policy.Policy, prob *problem.Problem, cases []Case) ([]Outcome, error) {
+	if err := canSimulate(prob); err != nil {
+		return nil, err
+	}
+	for i := range cases {
+		if err := cases[i].validate(prob); err != nil {
+			return nil, fmt.Errorf("run %d: %w", i+1, err)
+		}
+	}
+	believed, err := believedModel(pol, prob)
+	if err != nil {
+		return nil, err
+	}
+	outcomes := make([]Outcome, len(cases))
+	errs := make([]error, parallel.Workers())
+	err = parallel.Run(ctx, len(cases), func(worker int, next func() (int, bool)) {
+		defer func() {
+			if r := recover(); r != nil { // in a plant written in Go, or in Record
+				errs[worker] = fmt.Errorf("the simulation panicked: %v", r)
+			}
+		}()
+		var j *judge
+		if j, errs[worker] = newJudge(pol, prob, believed); j == nil {
+			return
+		}
+		for i, ok := next(); ok; i, ok = next() {
+			outcomes[i] = j.run(ctx, &cases[i])
+		}
+	})
+	if err = cmp.Or(err, cmp.Or(errs...)); err != nil {
+		return nil, err
+	}
+	return outcomes, nil
+}
+
+// believedModel returns the model with which the controller predicts: the policy's
+// own. Where prob is that problem it is not parsed again, since a plant written in
+// Go would be lost.
+func believedModel(pol *policy.Policy, prob *problem.Problem) (*plant.Model, error) {
+	if pol.Delay == 0 || pol.Problem.Text == "" || pol.Problem.Text == prob.Source.Text {
+		return prob.Model, nil
+	}
+	own, err := ProblemOf(pol)
+	if err != nil {
+		return nil, err
+	}
+	return own.Model, nil
+}

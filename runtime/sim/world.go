@@ -1,0 +1,112 @@
+package sim
+
+import (
+	"errors"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/plant"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// World is a simulated plant that measures its whole state. It has no clock of its
+// own: each Read simulates up to the tick's time, across any ticks that were missed.
+// Its actuators have the problem's limits, whatever the policy believes.
+type World struct {
+	problem *problem.Problem
+	stepper *plant.Stepper
+	rest    []float64
+	rate    float64
+
+	command []float64
+	noise   []float64
+	pushes  []Push // still to come
+	seed    rand.PCG
+	rng     *rand.Rand
+}
+
+// NewWorld returns the problem's plant under the conditions of c, for a loop at the
+// given rate. The input rest applies until the first command arrives.
+func NewWorld(p *problem.Problem, rate float64, rest []float64, c Case) (*World, error) {
+	if err := errors.Join(canSimulate(p), c.validate(p)); err != nil {
+		return nil, err
+	}
+	w := newWorld(p, rate, rest, plant.StepperSettings{})
+	w.reset(&c)
+	return w, nil
+}
+
+func canSimulate(p *problem.Problem) error {
+	if p.Model.F == nil {
+		return errors.New("the problem has no plant.dynamics, so it cannot be simulated")
+	}
+	return nil
+}
+
+func newWorld(p *problem.Problem, rate float64, rest []float64, s plant.StepperSettings) *World {
+	s.Period = 1 / rate
+	w := &World{problem: p, stepper: plant.NewStepper(p.Model, s), rate: rate, rest: slices.Clone(rest), command: make([]float64, len(rest))}
+	for i, limit := range p.InputLimits[:min(len(rest), len(p.InputLimits))] {
+		w.rest[i] = limit.Clamp(rest[i])
+	}
+	w.rng = rand.New(&w.seed)
+	return w
+}
+
+func (w *World) reset(c *Case) {
+	w.stepper.Reset(plant.Conditions{Start: c.Start, Rest: w.rest, Params: c.Params, Delay: w.problem.Delay + c.ExtraDelay})
+	copy(w.stepper.Gain, c.Gain)
+	copy(w.stepper.Offset, c.Offset)
+	copy(w.stepper.Load, c.Load)
+	copy(w.command, w.rest)
+	w.noise, w.pushes = c.Noise, c.Pushes
+	w.seed.Seed(c.Seed, 0)
+}
+
+// State returns the true state, as a view that the next Read changes.
+func (w *World) State() []float64 { return w.stepper.State }
+
+// advance simulates up to the time t.
+func (w *World) advance(t float64) error {
+	for len(w.pushes) > 0 && w.pushes[0].Time <= t {
+		if err := w.stepper.Advance(w.pushes[0].Time - w.stepper.Time); err != nil {
+			return err
+		}
+		for i, delta := range w.pushes[0].Delta {
+			w.stepper.State[i] += delta
+		}
+		w.pushes = w.pushes[1:]
+	}
+	return w.stepper.Advance(t - w.stepper.Time)
+}
+
+// Read implements [loop.World].
+func (w *World) Read(y []loop.Measurement, t float64) error {
+	err := w.advance(t)
+	for i, x := range w.stepper.State {
+		y[i] = loop.Measurement{Value: x, Time: t}
+	}
+	for i, deviation := range w.noise {
+		y[i].Value += deviation * w.rng.NormFloat64()
+	}
+	return err
+}
+
+// Write implements [loop.World].
+func (w *World) Write(u []float64) error {
+	for i, last := range w.command {
+		limit, reach := w.problem.InputLimits[i], w.problem.Slew[i]/w.rate
+		w.command[i] = limit.Clamp(problem.Interval{Low: last - reach, High: last + reach}.Clamp(u[i]))
+	}
+	w.stepper.Command(w.command)
+	return nil
+}
+
+// Halt implements [loop.World]. Every input falls to zero, after the plant's delay.
+func (w *World) Halt() error {
+	clear(w.command)
+	w.stepper.Command(w.command)
+	copy(w.command, w.rest) // from which a reset controller slews
+	return nil
+}

@@ -1,6 +1,9 @@
 package expr
 
-import "math"
+import (
+	"math"
+	"unsafe"
+)
 
 // Lanes is the number of independent problems in a Batch.
 const Lanes = 32
@@ -14,26 +17,57 @@ type Batch struct {
 	In, Out [][]Lane
 
 	code    *code
+	stages  []stage // nil without vector kernels
 	memory  []Lane
 	callers []*caller
 }
 
-// NewBatch returns a machine whose inputs are 0.
+// A stage is a stretch of vector code, and then an instruction that has no kernel.
+type stage struct {
+	words []uint32
+	then  *instruction // nil at the end
+}
+
+// NewBatch returns a machine whose inputs are 0. With vector kernels it takes
+// magnitudes below 1e-307 for 0, and its sine and cosine are good to 1e-15 in
+// absolute terms, for angles up to 1e15.
 func (p *Program) NewBatch() *Batch {
-	b := &Batch{code: p.code, memory: make([]Lane, p.code.slots), callers: p.code.newCallers()}
-	for i, c := range p.code.constants {
+	if hasVectors {
+		return p.newBatch(p.vector())
+	}
+	return p.newBatch(p.plain(), nil)
+}
+
+func (p *Program) newBatch(c *code, stages []stage) *Batch {
+	b := &Batch{code: c, stages: stages, memory: alignedLanes(c.slots), callers: c.newCallers()}
+	for i, v := range c.constants {
 		for l := range Lanes {
-			b.memory[i][l] = c
+			b.memory[i][l] = v
 		}
 	}
-	b.In, b.Out = views(p, b.memory[len(p.code.constants):])
+	b.In, b.Out = views(p, b.memory[len(c.constants):])
 	return b
+}
+
+// alignedLanes returns n lanes that start on a cache line.
+func alignedLanes(n int) []Lane {
+	const line = 64
+	start := unsafe.Pointer(&make([]Lane, n+1)[0])
+	return unsafe.Slice((*Lane)(unsafe.Add(start, -uintptr(start)%line)), n)
 }
 
 // Run sets Out from In. It does not allocate, unless a Func does.
 func (b *Batch) Run() {
-	for _, in := range b.code.instructions {
-		b.execute(in)
+	if b.stages == nil {
+		for _, in := range b.code.instructions {
+			b.execute(in)
+		}
+	}
+	for _, s := range b.stages {
+		interpret(&s.words[0], unsafe.SliceData(b.memory), unsafe.SliceData(b.code.constants))
+		if s.then != nil {
+			b.execute(*s.then)
+		}
 	}
 }
 

@@ -3,22 +3,38 @@ package expr
 import (
 	"fmt"
 	"slices"
+	"sync"
 )
 
 // A Program is a compiled graph. It is immutable, and serves any number of machines.
 type Program struct {
 	in, out []int // the sizes of the groups
-	code    *code
+	// Each machine's code is generated when it is first wanted.
+	plain  func() *code
+	vector func() (*code, []stage)
 }
 
 // Compile returns the program that computes out from the variables in. Equal
 // subexpressions are computed once. It panics on a variable that is not an input.
 func Compile(in, out [][]*Expr) *Program {
 	inputs, outputs := slices.Concat(in...), slices.Concat(out...)
+	known := map[*Expr]bool{}
+	for _, v := range inputs {
+		known[v] = true
+	}
+	for _, s := range flatten(outputs...).steps {
+		if s.op == opVar && !known[s.expr] {
+			panic(fmt.Sprintf("expr: variable %q is not an input", s.expr.name))
+		}
+	}
 	return &Program{
-		in:   sizes(in),
-		out:  sizes(out),
-		code: generate(inputs, rewrite(outputs, lower)),
+		in:    sizes(in),
+		out:   sizes(out),
+		plain: sync.OnceValue(func() *code { return generate(inputs, rewrite(outputs, lower)) }),
+		vector: sync.OnceValues(func() (*code, []stage) {
+			c := generate(inputs, rewrite(outputs, lowerForVectors))
+			return c, encode(c)
+		}),
 	}
 }
 
@@ -52,7 +68,7 @@ func lower(e *Expr, args []*Expr) *Expr {
 			return Scale(1/c, args[0])
 		}
 	case opSin, opCos:
-		return result(&Expr{op: opSinCos, args: []*Expr{args[0]}}, int(e.op-opSin))
+		return result(primitive(opSinCos, args[0]), int(e.op-opSin))
 	}
 	return nil
 }
@@ -106,11 +122,6 @@ func generate(in, out []*Expr) *code {
 	for k, v := range in {
 		if i, ok := t.at[v]; ok && v.op == opVar {
 			a.slot[i] = int32(len(a.constants) + k)
-		}
-	}
-	for i, s := range t.steps {
-		if s.op == opVar && a.slot[i] < 0 {
-			panic(fmt.Sprintf("expr: variable %q is not an input", s.expr.name))
 		}
 	}
 	a.run(schedule(t.steps, uses, roots), roots, int32(len(a.constants)+len(in)))

@@ -39,11 +39,18 @@ const (
 	// The rest appear only inside the compiler.
 	opCopy
 	opSinCos
-	opMulAdd // a·b + c
-	opMulSub // a·b − c
-	opSubMul // c − a·b
+	opPow2     // 2ᵃ for a whole a in [−1022, 1023], and 0 for −1023
+	opExponent // ⌊log₂ a⌋
+	opMantissa // a over 2 to that exponent
+	opMulAdd   // a·b + c
+	opMulSub   // a·b − c
+	opSubMul   // c − a·b
 	opCount
 )
+
+func (o op) commutes() bool { return o == opAdd || o == opMul || o == opMin || o == opMax }
+
+func (o op) fused() bool { return o >= opMulAdd }
 
 // A definition is all that graphs, listings and the parser know about an op.
 type definition struct {
@@ -102,6 +109,9 @@ func init() {
 		opTanh: function("tanh", math.Tanh, func(_, y *Expr) *Expr { return Sub(one, Sq(y)) }),
 		opExp:  function("exp", math.Exp, func(_, y *Expr) *Expr { return y }),
 		opLog:  function("log", math.Log, func(a, _ *Expr) *Expr { return Div(one, a) }),
+
+		opCopy: {arity: 1}, opSinCos: {arity: 1}, opPow2: {arity: 1}, opExponent: {arity: 1}, opMantissa: {arity: 1},
+		opMulAdd: {arity: 3}, opMulSub: {arity: 3}, opSubMul: {arity: 3},
 	}
 }
 
@@ -114,7 +124,7 @@ func function(name string, f func(float64) float64, slope func(a, y *Expr) *Expr
 
 // opNamed finds an op that takes arguments.
 func opNamed(name string) (op, bool) {
-	for o := range opCount {
+	for o := range opCall {
 		if ops[o].name == name && ops[o].arity > 0 {
 			return o, true
 		}

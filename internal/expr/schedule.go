@@ -77,7 +77,7 @@ func schedule(steps []step, uses, roots []int32) []int32 {
 		}
 		// The addend of a fused sum is its last argument, and runs first.
 		for k := range s.args {
-			if s.op < opMulAdd {
+			if !s.op.fused() {
 				k = len(s.args) - 1 - k
 			}
 			if a := s.args[k]; uses[a] == 1 && steps[a].op != opResult {

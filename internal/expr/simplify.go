@@ -30,8 +30,6 @@ func apply(o op, args ...*Expr) *Expr {
 	return &Expr{op: o, args: slices.Clone(x[:len(args)])}
 }
 
-func (o op) commutes() bool { return o == opAdd || o == opMul || o == opMin || o == opMax }
-
 func (e *Expr) is(v float64) bool { return e.op == opConst && e.value == v }
 
 // scaled reports whether e is a product with a constant.

@@ -90,6 +90,18 @@ type instruction struct {
 	dst, a, b, c int32
 }
 
+func (in instruction) operands() []int32 { return []int32{in.a, in.b, in.c}[:ops[in.op].arity] }
+
+// reads counts the operands that are slot.
+func (in instruction) reads(slot int32) (n int) {
+	for _, operand := range in.operands() {
+		if operand == slot {
+			n++
+		}
+	}
+	return n
+}
+
 type call struct {
 	fn      *Func
 	order   int32

@@ -10,15 +10,21 @@ type Scalar struct {
 	// In and Out follow Compile's groups, and are views of the machine's memory.
 	In, Out [][]float64
 
-	code    *code
+	terms   []term
 	memory  []float64
+	calls   []call
 	callers []*caller
 }
 
 // NewScalar returns a machine whose inputs are 0.
 func (p *Program) NewScalar() *Scalar {
 	c := p.plain()
-	s := &Scalar{code: c, memory: make([]float64, c.slots), callers: c.newCallers()}
+	s := &Scalar{
+		terms:   c.terms(int32(c.slots)),
+		memory:  append(make([]float64, c.slots), 1),
+		calls:   c.calls,
+		callers: c.newCallers(),
+	}
 	constants := copy(s.memory, c.constants)
 	s.In, s.Out = views(p, s.memory[constants:])
 	return s
@@ -27,14 +33,14 @@ func (p *Program) NewScalar() *Scalar {
 // Run sets Out from In. It does not allocate or block, unless a Func does.
 func (s *Scalar) Run() {
 	m := s.memory
-	for rest := runCommon(s.code.instructions, m); len(rest) > 0; rest = runCommon(rest[1:], m) {
-		switch in := &rest[0]; in.op {
+	for rest, sum := runCommon(s.terms, m); len(rest) > 0; rest, sum = runCommon(rest[1:], m) {
+		switch t := &rest[0]; t.op {
 		case opCall:
-			s.code.calls[in.a].run(s.callers[in.a], func(slot int32) *float64 { return &m[slot] })
+			s.calls[t.second].run(s.callers[t.second], func(slot int32) *float64 { return &m[slot] })
 		case opSinCos:
-			m[in.dst], m[in.b] = math.Sincos(m[in.a])
+			m[t.dst], m[t.second] = math.Sincos(sum)
 		default:
-			m[in.dst] = ops[in.op].eval(m[in.a], m[in.b], m[in.c])
+			m[t.dst] = ops[t.op].eval(sum, m[t.second], m[t.third])
 		}
 	}
 }
@@ -42,58 +48,56 @@ func (s *Scalar) Run() {
 // Adding and then subtracting rounder rounds a value below maxRounded to an integer.
 const rounder, maxRounded = 3 << 51, 1 << 51
 
-// runCommon runs instructions up to the first that needs a function call, and
-// returns those that are left. Having no calls keeps its state in registers.
-func runCommon(instructions []instruction, memory []float64) []instruction {
+// runCommon runs terms until an op needs a function call, and returns the terms
+// from that one on, with its sum. Having no calls keeps its state in registers.
+func runCommon(terms []term, memory []float64) ([]term, float64) {
 	// The compiler made every slot number, so none needs a bounds check.
 	base := unsafe.Pointer(unsafe.SliceData(memory))
-	at := func(slot int32) *float64 { return (*float64)(unsafe.Add(base, 8*uintptr(uint32(slot)))) }
-	for k := range instructions {
-		in := &instructions[k]
-		y := *at(in.a)
-		switch in.op {
-		case opCopy:
-		case opAdd:
-			y += *at(in.b)
-		case opSub:
-			y -= *at(in.b)
-		case opMul:
-			y *= *at(in.b)
+	at := func(slot uint32) *float64 { return (*float64)(unsafe.Add(base, 8*uintptr(slot))) }
+	for k := 0; k < len(terms); k++ {
+		t := &terms[k]
+		y := t.sign * *at(t.a) * *at(t.b)
+		for t.op == opAdd {
+			k++
+			t = (*term)(unsafe.Add(unsafe.Pointer(t), unsafe.Sizeof(*t)))
+			y += t.sign * *at(t.a) * *at(t.b)
+		}
+		if t.op == opCopy {
+			*at(t.dst) = y
+			continue
+		}
+		switch t.op {
 		case opDiv:
-			y /= *at(in.b)
-		case opMulAdd:
-			y = y**at(in.b) + *at(in.c)
-		case opMulSub:
-			y = y**at(in.b) - *at(in.c)
-		case opSubMul:
-			y = *at(in.c) - y**at(in.b)
+			y /= *at(t.second)
 		case opMin:
-			y = min(y, *at(in.b))
+			if b := *at(t.second); b < y || math.IsNaN(b) {
+				y = b
+			}
 		case opMax:
-			y = max(y, *at(in.b))
+			if b := *at(t.second); b > y || math.IsNaN(b) {
+				y = b
+			}
 		case opSelect:
-			y = choose(y, *at(in.b), *at(in.c))
-		case opNeg:
-			y = -y
+			y = choose(y, *at(t.second), *at(t.third))
 		case opAbs:
 			y = math.Abs(y)
 		case opSqrt:
 			y = math.Sqrt(y)
 		case opRound:
-			if y > maxRounded || y < -maxRounded {
-				return instructions[k:]
+			if math.Abs(y) > maxRounded {
+				return terms[k:], y
 			}
 			y = (y + rounder) - rounder
 		case opSinCos:
-			if y > maxTableAngle || y < -maxTableAngle {
-				return instructions[k:]
+			if math.Abs(y) > maxTableAngle {
+				return terms[k:], y
 			}
 			from, r := nearestTableAngle(y)
-			y, *at(in.b) = from.turn(r)
+			y, *at(t.second) = from.turn(r)
 		default:
-			return instructions[k:]
+			return terms[k:], y
 		}
-		*at(in.dst) = y
+		*at(t.dst) = y
 	}
-	return nil
+	return nil, 0
 }

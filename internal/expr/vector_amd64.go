@@ -57,7 +57,7 @@ func (c *code) kernelFor(in instruction, held int32) ([]uint32, bool) {
 	if in.op == opCopy && in.a == held {
 		return nil, true
 	}
-	slots := []int32{in.a, in.b, in.c}[:ops[in.op].arity]
+	slots := in.operands()
 	kinds := make([]byte, len(slots))
 	for k, slot := range slots {
 		switch {

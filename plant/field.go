@@ -2,7 +2,10 @@ package plant
 
 import (
 	"math"
+	"math/rand/v2"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 
 	"github.com/ebbctl/ebbctl/internal/expr"
 )
@@ -40,6 +43,7 @@ func (s *switchState) band() float64 { return 1e-9*s.peak + absoluteTolerance }
 func newField(m *Model, integrands []*expr.Expr) *field {
 	effective, load := expr.Vars("effective", len(m.U)), expr.Vars("load", len(m.X))
 	rates, sigma, a := expr.Switches(m.Rates(nil, effective, m.P))
+	rates, sigma, a = mergeSwitches(m, effective, rates, sigma, a)
 	for i := range rates {
 		rates[i] = expr.Add(rates[i], load[i])
 	}
@@ -54,6 +58,45 @@ func newField(m *Model, integrands []*expr.Expr) *field {
 		x: in[0], input: in[1], effective: in[2], params: in[3], load: in[4], sigma: in[5],
 		rates: out[0], a: out[1], aRate: out[2], coupling: out[3],
 	}
+}
+
+// mergeSwitches makes one switch of those whose arguments are multiples of each
+// other, such as sign(a - b) and sign(b - a). The two sides of a contact must
+// feel the same force even while it sticks.
+func mergeSwitches(m *Model, u, rates, sigma, a []*expr.Expr) (_, kept, args []*expr.Expr) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	vars := slices.Concat(m.P, m.X, u, sigma)
+	point := make([]float64, len(vars))
+	for i, p := range m.Params {
+		point[i] = p.Value + 0.01*size(p.Value)*rng.Float64() // so that none are equal by chance
+	}
+	values := make([][]float64, len(a))
+	for range 32 {
+		for i := len(m.P); i < len(point); i++ {
+			point[i] = rng.NormFloat64() * math.Exp(2*rng.NormFloat64())
+		}
+		for k, v := range expr.Eval(a, vars, point) {
+			if notFinite(v) {
+				v = 0
+			}
+			values[k] = append(values[k], v)
+		}
+	}
+	to := slices.Clone(sigma)
+	for k, v := range values {
+		floats.Scale(1/floats.Norm(v, 2), v)
+		for j, w := range values[:k] {
+			side := math.Copysign(1, floats.Dot(v, w))
+			if floats.EqualFunc(v, w, func(v, w float64) bool { return math.Abs(v-side*w) <= 1e-9*math.Abs(v) }) {
+				to[k] = expr.Scale(side, to[j])
+				break
+			}
+		}
+		if to[k] == sigma[k] {
+			kept, args = append(kept, sigma[k]), append(args, a[k])
+		}
+	}
+	return expr.Substitute(rates, sigma, to), kept, expr.Substitute(args, sigma, to)
 }
 
 // release forgets the run so far.
@@ -110,10 +153,13 @@ func (f *field) slide() (changed bool) {
 				continue
 			}
 			var sigma float64
-			if slope := f.coupling[k*n+k]; slope < 0 {
+			switch slope := f.coupling[k*n+k]; {
+			case slope < 0:
 				sigma = max(-1, min(1, f.sigma[k]-f.aRate[k]/slope))
-			} else if f.a[k] != 0 { // the surface does not attract
+			case math.Abs(f.a[k]) > s.band(): // the surface does not attract, and is left behind
 				sigma = math.Copysign(1, f.a[k])
+			case f.aRate[k] != 0: // or is about to be
+				sigma = math.Copysign(1, f.aRate[k])
 			}
 			step := sigma - f.sigma[k]
 			f.sigma[k] = sigma

@@ -111,9 +111,10 @@ func (m *Model) Lookup(name string) (*expr.Expr, error) {
 
 // Names returns every name that Lookup knows.
 func (m *Model) Names() []string {
-	names := slices.Concat(m.States, m.Inputs, m.ParamNames())
+	params := m.ParamNames()
+	names := slices.Concat(m.States, m.Inputs, params)
 	for _, d := range m.Defines {
-		if !slices.Contains(names, d.Name) {
+		if !slices.Contains(params, d.Name) {
 			names = append(names, d.Name)
 		}
 	}

@@ -110,6 +110,7 @@ var (
 	foreignKey  = regexp.MustCompile(`(?:^|[{,.\[])\s*([\pL\pM\pN_]*[^\x00-\x7f\PL][\pL\pM\pN_]*)\s*[=.\]]`)
 	barePoint   = regexp.MustCompile(`[=,\[]\s*[+-]?(\.\d|\d+\.(\D|$))`)
 	unquoted    = regexp.MustCompile(`[=,\[]\s*[+-]?(\(|[\pL_][\pL\pN_.]*\s*([-+*/^(,\]}#]|$)|[\d.]+\s*[*/^])`)
+	capitalised = regexp.MustCompile(`\b(True|TRUE|False|FALSE|Inf|INF)\b`)
 	commaNumber = regexp.MustCompile(`=\s*[+-]?\d+,\d`)
 	quotedText  = regexp.MustCompile(`"[^"]*"|'[^']*'|#.*|\b(true|false|inf|nan)\b`)
 )
@@ -138,6 +139,10 @@ func syntaxError(name, text string, err error) error {
 		cause = fmt.Sprintf("TOML needs quotes around a key with letters beyond A to Z: write %q", key[1])
 	case strings.HasPrefix(code, "```"):
 		cause = "a Markdown fence is not TOML; remove the line"
+	case strings.Contains(cause, "escape"):
+		cause += "; write paths with forward slashes"
+	case capitalised.MatchString(code):
+		cause += "; true, false and inf are in lower case"
 	case commaNumber.MatchString(code):
 		cause += "; write numbers with a decimal point"
 	case barePoint.MatchString(code):

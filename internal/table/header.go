@@ -23,6 +23,10 @@ type candidate struct {
 	matches   int // wanted names among the cells
 }
 
+func (c candidate) beats(other candidate) bool {
+	return c.matches > other.matches || c.matches == other.matches && len(c.cells) > len(other.cells)
+}
+
 // findHeader reads up to the first line that has the wanted names, and
 // returns its separator.
 func (r *Reader) findHeader(lines *bufio.Reader) (rune, error) {
@@ -51,7 +55,7 @@ func (r *Reader) findHeader(lines *bufio.Reader) (rune, error) {
 			}
 			break
 		}
-		if !blank(c.cells) && (c.matches > best.matches || c.matches == best.matches && len(c.cells) > len(best.cells)) {
+		if !blank(c.cells) && c.beats(best) {
 			best = c
 		}
 		// The writer of a pipe may be waiting for the answer to its faulty header.
@@ -94,10 +98,10 @@ func splitHeader(text string, wanted []string) candidate {
 		for _, name := range wanted {
 			c.matches += min(1, len(c.find(name, wanted)))
 		}
-		if separator == ' ' && 2*c.matches <= len(cells) {
-			continue // a title that mentions the names
+		if separator == ' ' && (c.matches <= best.matches || 2*c.matches <= len(cells)) {
+			continue // padding, or a title that mentions the names
 		}
-		if c.matches > best.matches || c.matches == best.matches && len(cells) > len(best.cells) {
+		if c.beats(best) {
 			best = c
 		}
 	}

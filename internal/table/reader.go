@@ -108,7 +108,7 @@ func (r *Reader) nextRecord() ([]string, error) {
 		record, err := r.csv.Read()
 		if syntax, ok := errors.AsType[*csv.ParseError](err); ok {
 			r.line = r.above + syntax.StartLine
-			return nil, r.errorf("%w", syntax.Err)
+			return nil, r.errorf(`a quote is never closed, or is misplaced; quotes go around a whole cell, and "" stands for one inside`)
 		}
 		if errors.Is(err, io.EOF) {
 			return nil, io.EOF

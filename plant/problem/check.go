@@ -96,6 +96,22 @@ func (b *prober) bent(inputs ...int) int {
 	return -1
 }
 
+// nonAffine returns a rate that is not affine in some inputs, of which the last is to blame; or -1.
+func (b *prober) nonAffine() (rate int, inputs []int) {
+	for j := range b.u {
+		if i := b.bent(j); i >= 0 {
+			return i, []int{j}
+		}
+	}
+	for j := range b.u {
+		inputs = append(inputs, j)
+		if i := b.bent(inputs...); i >= 0 {
+			return i, inputs
+		}
+	}
+	return -1, nil
+}
+
 // aperiodic returns a rate that changes when the given state makes a full turn, or -1.
 func (b *prober) aperiodic(angle int) int {
 	for range probes {
@@ -144,15 +160,13 @@ func (r *reader) checkDynamics() {
 	if i := b.undefined(); i >= 0 {
 		fail(i, undefinedMessage)
 	}
-	for j, name := range m.Inputs {
-		if i := b.bent(j); i >= 0 {
-			fail(i, "is not affine in the input %q; %s", name, promotion(name))
+	if i, inputs := b.nonAffine(); i >= 0 {
+		name := m.Inputs[inputs[len(inputs)-1]]
+		fault := fmt.Sprintf("the input %q", name)
+		if len(inputs) > 1 {
+			fault = fmt.Sprintf("the inputs, as it multiplies %q with another", name)
 		}
-		for k, other := range m.Inputs[:j] {
-			if i := b.bent(j, k); i >= 0 {
-				fail(i, "is not affine in the inputs, as it multiplies %q and %q; %s", other, name, promotion(name))
-			}
-		}
+		fail(i, `is not affine in %s; make it a state: move %q to plant.states, add an input "%[2]s_rate", and add the equation %[2]s = "%[2]s_rate"`, fault, name)
 	}
 	for k, name := range m.States {
 		if !m.Angles[k] {
@@ -162,10 +176,6 @@ func (r *reader) checkDynamics() {
 			fail(i, "changes when the angle %q makes a full turn; use it only within sin, cos and the like, or remove it from plant.angles", name)
 		}
 	}
-}
-
-func promotion(input string) string {
-	return fmt.Sprintf(`make it a state: move %q to plant.states, add an input "%[2]s_rate", and add the equation %[2]s = "%[2]s_rate"`, input, input)
 }
 
 func (r *reader) checkExpressions() {

@@ -127,11 +127,14 @@ func (r *reader) readDefinitions() {
 		unknown: func(name string) error { return suggest.Unknown("name", name, names) },
 		finish:  func(_ *config.Value, e *expr.Expr) *expr.Expr { return e },
 	}
+	var es []*expr.Expr
 	for _, d := range defines.resolve() {
-		m.Defines = append(m.Defines, d)
-		// A define that holds no state or input serves in constant expressions too.
-		if value := expr.Eval([]*expr.Expr{d.Expr}, m.P, m.Values())[0]; finite(value) {
-			r.file.Constants[d.Name] = value
+		m.Defines, es = append(m.Defines, d), append(es, d.Expr)
+	}
+	// A define that holds no state or input serves in constant expressions too.
+	for i, e := range m.Bind(es, nil, nil, nil) {
+		if value, ok := e.Constant(); ok {
+			r.file.Constants[table.Entries()[i].Key] = value
 		}
 	}
 
@@ -146,7 +149,7 @@ func (r *reader) readDefinitions() {
 // others follows them when they are varied, and can be varied itself as well.
 func (r *reader) readParams() {
 	m := r.p.Model
-	names, values := m.ParamNames(), m.Values()
+	names := m.ParamNames()
 	r.file.Constants = map[string]float64{}
 	params := resolver{
 		table:   r.root.Get("plant").Get("params"),
@@ -159,11 +162,9 @@ func (r *reader) readParams() {
 		},
 		finish: func(v *config.Value, e *expr.Expr) *expr.Expr {
 			i := slices.Index(names, v.Key)
-			if values[i] = expr.Eval([]*expr.Expr{e}, m.P, values)[0]; !finite(values[i]) {
-				v.Failf("must be finite, but is %v", values[i])
-			}
-			m.Params[i].Value, r.file.Constants[v.Key] = values[i], values[i]
-			return expr.Add(m.P[i], expr.Shift(e, -values[i]))
+			value := v.Number() // the params that it uses are constants by now
+			m.Params[i].Value, r.file.Constants[v.Key] = value, value
+			return expr.Add(m.P[i], expr.Shift(e, -value))
 		},
 	}
 	for i, d := range params.resolve() {

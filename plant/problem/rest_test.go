@@ -41,3 +41,35 @@ func TestRestOfExamples(t *testing.T) {
 		t.Errorf("unicycle-sphere: got %v, %v, %v", x, u, ok)
 	}
 }
+
+func TestRest(t *testing.T) {
+	two := func(edits ...string) []string { return append(edits, twoInputs...) }
+	for name, c := range map[string]struct {
+		edits []string
+		want  []float64 // x, then u
+		ok    bool
+	}{
+		"cruise":           {[]string{goalState, "state = { speed = 4 }", "x^2 + ", ""}, []float64{1.5, 4, 2}, true},
+		"too weak":         {[]string{goalState, "state = { speed = 8 }", "x^2 + ", "", "[-3, 3]", "[1, 3]"}, []float64{1.5, 8, 1}, false},
+		"moving":           {[]string{"x = 0, speed = 0", "x = 1, speed = 2"}, []float64{1, 2, 0}, false},
+		"free and costly":  {[]string{"x = 0, ", "", "x^2", "(x - 7)^2"}, []float64{7, 0, 0}, true},
+		"free and implied": {[]string{goalState, "state = { x = 9 }", `x = "speed"`, `x = "speed^2 - x"`, limits, "speed = [0, inf]"}, []float64{9, 3, 1.5}, true},
+		"box":              {[]string{"x = 0,", "x = [2, 4],", "net/mass", "net - x/2"}, []float64{3, 0, 1.5}, true},
+		"part of a box":    {[]string{"x = 0,", "x = [2, 8],", "net/mass", "net - x"}, []float64{3, 0, 3}, true},
+		"surface":          {[]string{goalState, `surface = "x^3 + speed - 8"`}, []float64{2, 0, 0}, true},
+		"no surface":       {[]string{goalState, `surface = "x^2 + 1"`}, []float64{1.5, 0, 0}, false},
+		"rounded":          {[]string{"x = 0,", "x = 3.14,", `x = "speed"`, `x = "sin(x)"`}, []float64{math.Pi, 0, 0}, true},
+		"friction":         {[]string{"net/mass", "net - 1 - sign(speed)"}, []float64{0, 0, 1}, true},
+		"huge input":       {[]string{"net/mass", "1e-7*force - 9.81", limits, ""}, []float64{0, 0, 9.81e7}, true},
+		"tiny input":       {[]string{"net/mass", "1e9*force - 2", limits, ""}, []float64{0, 0, 2e-9}, true},
+		"least cost":       {two("net/mass", "force + w - 3", "force^2", "force^2 + 2*w^2"), []float64{0, 0, 2, 1}, true},
+		"cost at a limit":  {two("net/mass", "force + w - 9", "force^2", "force^2 + 2*w^2"), []float64{0, 0, 3, 6}, true},
+		"least input":      {two("net/mass", "force + 2*w - 5", cost, "", limits, ""), []float64{0, 0, 1, 2}, true},
+	} {
+		x, u, ok := parsed(t, c.edits...).Rest()
+		got := append(x, u...)
+		if ok != c.ok || !floats.EqualFunc(got, c.want, func(a, b float64) bool { return math.Abs(a-b) <= 1e-6*math.Abs(b)+1e-12 }) {
+			t.Errorf("%s: got %v, %v; want %v, %v", name, got, ok, c.want, c.ok)
+		}
+	}
+}

@@ -1,0 +1,13 @@
+//go:build !linux
+
+package board
+
+import (
+	"fmt"
+	"runtime"
+)
+
+// Open fails: only Linux has the devices.
+func Open(string) (Board, error) {
+	return nil, fmt.Errorf("board: real hardware needs Linux on a Raspberry Pi, and this is %s: emulate the rig instead", runtime.GOOS)
+}

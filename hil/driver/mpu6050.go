@@ -1,0 +1,173 @@
+package driver
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/ebbctl/ebbctl/hil/board"
+)
+
+// MPU6050 is the inertial sensor of that name, or one of the relatives that are sold under it.
+// Its channels are accel_x, accel_y and accel_z in m/s², and gyro_x, gyro_y and gyro_z in rad/s.
+type MPU6050 struct {
+	Bus        int
+	Address    uint16 // 0x68 (default) or 0x69
+	GyroRange  int    // ± °/s: 250, 500, 1000 (default) or 2000
+	AccelRange int    // ± g: 2, 4 (default), 8 or 16
+	Bandwidth  int    // Hz: 256, 188, 98 (default), 42, 20, 10 or 5
+}
+
+const (
+	mpuSampleRate  = 0x19 // then the filter, the gyro's range, the accelerometer's range and a relative's second filter
+	mpuIntEnable   = 0x38
+	mpuIntStatus   = 0x3A // then the 14 bytes of data
+	mpuPower       = 0x6B
+	mpuIdentity    = 0x75
+	mpuReset       = 0x80
+	mpuRunning     = 0x01 // awake, on the gyro's clock
+	mpuDataReady   = 0x01
+	mpuFrame       = 15
+	mpuPeriod      = 1e-3
+	mpuSettling    = 100 * time.Millisecond
+	standardWeight = 9.80665 // m/s² in a g
+)
+
+// The filters' delays in ms by setting, for the accelerometer and the gyro. Relatives are taken to be like the MPU-6500.
+var (
+	mpu6050Delays = [2][7]float64{{0, 2, 3, 4.9, 8.5, 13.8, 19}, {0.98, 1.9, 2.8, 4.8, 8.3, 13.4, 18.6}}
+	mpu6500Delays = [2][7]float64{{1.94, 5.8, 7.8, 11.8, 19.8, 35.7, 66.96}, {0.97, 2.9, 3.9, 5.9, 9.9, 17.85, 33.48}}
+)
+
+type mpu6050 struct {
+	device
+	board    board.Board
+	channels []Channel
+	settings []byte // mpuSampleRate, and the values from there on
+	lost     bool   // the chip has been reset, and not yet set up again
+	settled  time.Duration
+}
+
+// Open resets the chip and sets it up, which takes 0.2 s.
+func (c MPU6050) Open(b board.Board) (Sensor, error) {
+	bandwidth := cmp.Or(c.Bandwidth, 98)
+	gyro, gyroErr := choose("MPU-6050's gyro range", cmp.Or(c.GyroRange, 1000), 250, 500, 1000, 2000)
+	accel, accelErr := choose("MPU-6050's accelerometer range", cmp.Or(c.AccelRange, 4), 2, 4, 8, 16)
+	filter, filterErr := choose("MPU-6050's bandwidth", bandwidth, 256, 188, 98, 42, 20, 10, 5)
+	d, err := openDevice(b, "MPU-6050", c.Bus, cmp.Or(c.Address, 0x68), 0x68, 0x69)
+	if err := errors.Join(gyroErr, accelErr, filterErr, err); err != nil {
+		return nil, err
+	}
+	m := &mpu6050{device: d, board: b, settings: []byte{mpuSampleRate, 0, byte(filter), byte(gyro << 3), byte(accel << 3)}}
+	var relative bool
+	if err := m.start(func() (err error) { relative, err = m.identify(); return err }); err != nil {
+		return nil, err
+	}
+	delays := mpu6050Delays
+	if relative {
+		delays, m.settings = mpu6500Delays, append(m.settings, byte(filter))
+	} else if filter == 0 {
+		m.settings[1] = 7 // unfiltered, it samples at 8 kHz; relatives then ignore the divider
+	}
+	if err := m.start(m.restart); err != nil {
+		return nil, err
+	}
+
+	const degree = math.Pi / 180
+	rootHertz := math.Sqrt(float64(bandwidth))
+	for i, kind := range []Channel{
+		{Name: "accel_", Unit: "m/s²", Quantum: standardWeight / float64(int(16384)>>accel), Noise: 400e-6 * standardWeight * rootHertz},
+		{Name: "gyro_", Unit: "rad/s", Quantum: degree / []float64{131, 65.5, 32.8, 16.4}[gyro], Noise: 0.005 * degree * rootHertz},
+	} {
+		kind.Lag = delays[i][filter]/1000 + mpuPeriod/2
+		for _, axis := range "xyz" {
+			channel := kind
+			channel.Name += string(axis)
+			m.channels = append(m.channels, channel)
+		}
+	}
+	return m, nil
+}
+
+// identify runs before any write, since clock chips have the same address.
+func (m *mpu6050) identify() (relative bool, err error) {
+	id, err := m.read(mpuIdentity, 1)
+	if err != nil {
+		return false, err
+	}
+	switch id[0] {
+	case 0x68:
+		return false, nil
+	case 0x70, 0x71, 0x72, 0x73, 0x74, 0x78, 0x98:
+		return true, nil
+	}
+	return false, fmt.Errorf("its identity is %#02x, so it is some other chip", id[0])
+}
+
+func (m *mpu6050) restart() error {
+	if err := m.write(mpuPower, mpuReset); err != nil {
+		return err
+	}
+	m.board.Sleep(mpuSettling)
+	if err := m.configure(); err != nil {
+		return err
+	}
+	m.board.Sleep(mpuSettling)
+	return nil
+}
+
+func (m *mpu6050) configure() error {
+	if err := cmp.Or(m.write(mpuPower, mpuRunning), m.write(m.settings...), m.write(mpuIntEnable, mpuDataReady)); err != nil {
+		return err
+	}
+	got, err := m.read(mpuSampleRate, len(m.settings)-1)
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(got, m.settings[1:]) {
+		return ErrReset
+	}
+	m.lost, m.settled = false, m.board.Now()+mpuSettling
+	return nil
+}
+
+func (m *mpu6050) Info() Info {
+	return Info{Channels: m.channels, Clocks: readClocks(mpuFrame), Period: 1.05 * mpuPeriod, Restless: true}
+}
+
+// Read sets the chip up again after a brown-out, and gives ErrReset until it has settled.
+func (m *mpu6050) Read(dst []Sample) error {
+	expire(dst)
+	if m.lost {
+		return cmp.Or(m.configure(), ErrReset)
+	}
+	if m.board.Now() < m.settled {
+		return ErrReset
+	}
+	frame, err := m.read(mpuIntStatus, mpuFrame)
+	if err != nil {
+		return err
+	}
+	if frame[0]&mpuDataReady == 0 {
+		return m.checkAwake()
+	}
+	for i, at := range [...]int{1, 3, 5, 9, 11, 13} {
+		raw := int16(binary.BigEndian.Uint16(frame[at:]))
+		c := &m.channels[i]
+		dst[i] = Sample{Value: float64(raw) * c.Quantum, Age: c.Lag, Fresh: true, Clipped: raw == math.MaxInt16 || raw == math.MinInt16}
+	}
+	return nil
+}
+
+// checkAwake tells an early read from a brown-out, after which the chip still answers but sleeps.
+func (m *mpu6050) checkAwake() error {
+	power, err := m.read(mpuPower, 1)
+	if m.lost = err == nil && power[0] != mpuRunning; m.lost {
+		return ErrReset
+	}
+	return err
+}

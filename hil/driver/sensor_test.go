@@ -1,0 +1,273 @@
+package driver_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/ebbctl/ebbctl/hil/driver"
+	"github.com/ebbctl/ebbctl/hil/emulate"
+)
+
+func TestSensorsStateTheirClocksAndFailStale(t *testing.T) {
+	r := newRobot()
+	r.tick(0)
+	for i, s := range r.readers {
+		before := r.bench.Clocks()
+		is(t, s.next(), nil)
+		near(t, "clocks", float64(r.bench.Clocks()-before), float64(s.Info().Clocks), 0)
+		good := s.samples[0]
+		r.chips[i].ErrorRate, r.chips[i].DropRate = 1, 0.5
+		r.signals[i].Value++
+		if err := s.next(); err == nil || !good.Fresh || s.samples[0].Fresh || s.samples[0].Value != good.Value {
+			t.Errorf("%T: %+v, then %+v with error %v", sensors[i], good, s.samples[0], err)
+		}
+	}
+}
+
+func TestOpenNamesTheCause(t *testing.T) {
+	for _, c := range []struct {
+		settings opener
+		want     string
+	}{
+		{driver.MPU6050{Bus: 1}, "MPU-6050 at 0x68 on I2C bus 1"},
+		{driver.AS5600{Bus: 1}, "AS5600 at 0x36"},
+		{driver.ADS1115{Bus: 1}, "ADS1115 at 0x48"},
+		{driver.LS7366R{CountsPerTurn: 4}, "LS7366R on SPI 0.0"},
+		{driver.MPU6050{Address: 68}, "must be from 0x68 to 0x69"},
+		{driver.MPU6050{Bandwidth: 100}, "bandwidth is 100"},
+		{driver.ADS1115{Inputs: []string{"a4"}}, "input is a4"},
+		{driver.ADS1115{Range: math.NaN()}, "range is NaN"},
+		{driver.MCP3008{Inputs: []string{"a1", "a1"}}, "twice"},
+		{driver.MCP3008{Reference: -1}, "reference"},
+		{driver.Encoder{A: 5, B: 6}, "counts per turn"},
+		{driver.Encoder{A: 5, B: 5, CountsPerTurn: 4}, "both A and B"},
+		{driver.Encoder{A: 5, B: 37, CountsPerTurn: 4}, "BCM numbers"},
+	} {
+		_, err := c.settings.Open(newBench().Board())
+		says(t, err, c.want)
+	}
+}
+
+// On a ramp, a sample is the truth of Age ago.
+func TestMPU6050ScaleAndLag(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := newBench()
+		chip := must(b.AddMPU6050(1, 0x69, rapid.SampledFrom([]byte{0x68, 0x70, 0x71, 0x98}).Draw(t, "identity")))
+		r := open(b, driver.MPU6050{
+			Bus: 1, Address: 0x69, GyroRange: 250 << rapid.IntRange(0, 3).Draw(t, "gyro"), AccelRange: 2 << rapid.IntRange(0, 3).Draw(t, "accel"),
+			Bandwidth: rapid.SampledFrom([]int{256, 188, 98, 42, 20, 10, 5}).Draw(t, "bandwidth"),
+		})
+		slopes, channels := []float64{50, -60, 70, -15, 17, 19}, r.Info().Channels
+		for step := 1; step <= 40; step++ {
+			now := float64(step) * tick.Seconds()
+			for i, c := range channels {
+				exact(chip, c.Name).Value = slopes[i] * now
+			}
+			is(t, r.next(), nil)
+			for i, c := range channels {
+				if s := r.samples[i]; step > 20 {
+					near(t, c.Name, s.Value, slopes[i]*(now-s.Age), c.Quantum+math.Abs(slopes[i])*0.00051)
+				}
+			}
+		}
+	})
+}
+
+func TestMPU6050LeavesAStrangerAlone(t *testing.T) {
+	b := newBench()
+	must(b.AddI2C(1, 0x68, func(w, r []byte) {
+		clear(r)
+		if len(w) > 1 {
+			t.Errorf("wrote % x", w)
+		}
+	}))
+	_, err := driver.MPU6050{Bus: 1}.Open(b.Board())
+	says(t, err, "some other chip")
+}
+
+func TestMPU6050Faults(t *testing.T) {
+	b := newBench()
+	chip := must(b.AddMPU6050(1, 0, 0))
+	r := open(b, driver.MPU6050{Bus: 1})
+	must(chip.Signal("accel_z")).Value, must(chip.Signal("gyro_x")).Value, must(chip.Signal("gyro_y")).Bias = 9.8, 100, 0.1
+	b.Advance(tick)
+	is(t, r.next(), nil)
+	near(t, "bias", r.samples[4].Value, 0.1, 0.005)
+	if !r.samples[3].Clipped || r.samples[2].Clipped {
+		t.Errorf("only gyro_x is past its range: %+v", r.samples)
+	}
+	if err := r.Read(r.samples); err != nil || r.samples[0].Fresh {
+		t.Errorf("an early read gave %+v, %v", r.samples[0], err)
+	}
+
+	for _, chip.Frozen = range []bool{false, true} {
+		before := slices.Clone(r.samples)
+		is(t, r.next(), nil)
+		if same := slices.EqualFunc(before, r.samples, func(a, b driver.Sample) bool { return a.Value == b.Value }); same != chip.Frozen {
+			t.Errorf("frozen %v, but equal frames %v", chip.Frozen, same)
+		}
+	}
+	chip.Frozen = false
+
+	chip.BrownOut()
+	for range 20 {
+		is(t, r.next(), driver.ErrReset)
+	}
+	b.Advance(2 * tick)
+	is(t, r.next(), nil)
+	near(t, "accel_z after a brown-out", r.samples[2].Value, 9.8, 0.2)
+}
+
+func TestAnglesFollowARandomWalk(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := newBench()
+		magnetic := must(b.AddAS5600(1, 0))
+		chips := []*emulate.Chip{magnetic.Chip, must(b.AddLS7366R(0, 1, 1440)), must(b.AddEncoder(5, 6, 1440))}
+		readers := []*reader{open(b, sensors[1]), open(b, sensors[4]), open(b, sensors[5])}
+		sign, angle := rapid.SampledFrom([]float64{1, -1}).Draw(t, "sign"), 0.0
+		exact(chips[0], "angle")
+		readers[0] = open(b, sensors[1]) // without noise, which could start it just below 2π
+		for _, step := range rapid.SliceOfN(rapid.Float64Range(-3, 3), 1, 50).Draw(t, "steps") {
+			angle += step
+			for _, c := range chips {
+				c.Reversed, exact(c, "angle").Value = sign < 0, angle
+			}
+			b.Advance(tick)
+			for _, r := range readers {
+				is(t, r.next(), nil)
+				near(t, "angle", r.samples[0].Value, sign*angle, 0.501*r.Info().Channels[0].Quantum)
+			}
+		}
+	})
+}
+
+func TestAS5600IsNeverWritten(t *testing.T) {
+	b := newBench()
+	must(b.AddI2C(1, 0x36, func(w, r []byte) {
+		if len(w) != 1 || w[0] == 0xFF {
+			t.Errorf("wrote % x", w)
+		}
+		copy(r, map[byte][]byte{0x07: {0, 0}, 0x0B: {0x20, 0x04, 0x00}}[w[0]])
+	}))
+	r := open(b, driver.AS5600{Bus: 1})
+	is(t, r.next(), nil)
+	near(t, "angle", r.samples[0].Value, math.Pi/2, 1e-12)
+}
+
+func TestAS5600Faults(t *testing.T) {
+	b := newBench()
+	chip := must(b.AddAS5600(1, 0x40))
+	settings := driver.AS5600{Bus: 1, Address: 0x40}
+	r := open(b, settings)
+	chip.NoMagnet = true
+	is(t, r.next(), driver.ErrMagnet)
+
+	// An AS5600L has the address of a PCA9685.
+	_, err := driver.OpenOutputs(b.Board(), driver.PWM{Pin: pca(15)})
+	says(t, err, "cannot start the PCA9685")
+	if chip.Burned {
+		t.Error("the PCA9685's driver burned it")
+	}
+
+	is(t, must(b.Board().I2C(1)).Tx(0x40, []byte{0x08, 0x03}, nil), nil)
+	_, err = settings.Open(b.Board())
+	says(t, err, "save power")
+}
+
+func TestEncoderReportsLostCounts(t *testing.T) {
+	b := newBench()
+	chip := must(b.AddEncoder(6, 5, 2*math.Pi)) // a count a radian, with the wires crossed
+	r, angle := open(b, driver.Encoder{A: 5, B: 6, CountsPerTurn: 2 * math.Pi}), exact(chip, "angle")
+	move := func(counts float64, want error) float64 {
+		before := r.samples[0].Value
+		angle.Value += counts
+		is(t, r.next(), want)
+		return r.samples[0].Value - before
+	}
+	near(t, "a full queue", move(1024, nil), -1024, 0)
+	move(1025, driver.ErrOverflow)
+	near(t, "the counts that were kept", move(0, nil), -1023, 0)
+	near(t, "after an overflow", move(-7, nil), 7, 0)
+	chip.DropRate = 1
+	move(1, nil)
+	chip.DropRate = 0
+	move(4, driver.ErrEdge)
+	move(0, nil)
+	near(t, "after a lost edge", move(9, nil), -9, 0)
+}
+
+func TestLS7366RWrapsAndSurvivesABrownOut(t *testing.T) {
+	b := newBench()
+	chip := must(b.AddLS7366R(0, 0, 2*math.Pi))
+	r, angle := open(b, driver.LS7366R{CountsPerTurn: 2 * math.Pi}), exact(chip, "angle")
+	for range 10 {
+		angle.Value += 1e9
+		is(t, r.next(), nil)
+	}
+	near(t, "angle", r.samples[0].Value, 1e10, 0)
+	chip.BrownOut()
+	is(t, r.next(), driver.ErrReset)
+	is(t, r.next(), driver.ErrReset)
+	angle.Value += 5
+	is(t, r.next(), nil)
+	near(t, "angle after a brown-out", r.samples[0].Value, 1e10+5, 0)
+	chip.Unplugged = true
+	is(t, r.next(), driver.ErrReset)
+	is(t, r.next(), driver.ErrAbsent)
+}
+
+func TestADS1115NeverMixesItsInputs(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		b := newBench()
+		chip := must(b.AddADS1115(1, 0))
+		rate := rapid.SampledFrom([]int{128, 475, 860}).Draw(t, "rate")
+		r := open(b, driver.ADS1115{Bus: 1, Rate: rate, Inputs: []string{"a3", "a0-a1", "a1"}})
+		period := time.Duration(rapid.IntRange(200, 5000).Draw(t, "µs")) * time.Microsecond
+		chip.ErrorRate = rapid.SampledFrom([]float64{0, 0.2}).Draw(t, "errors")
+		start, fresh := b.Now(), make([]float64, 3)
+		for range 300 {
+			now := (b.Now() + period - start).Seconds()
+			exact(chip, "a0").Value, exact(chip, "a1").Value, exact(chip, "a3").Value = 0.5, 1.5+now, 2.5+now
+			b.Advance(period)
+			_ = r.Read(r.samples)
+			for i, s := range r.samples {
+				if then := now - s.Age; s.Fresh {
+					near(t, "volts", s.Value, []float64{2.5 + then, -1 - then, 1.5 + then}[i], 125e-6+0.06/float64(rate))
+					fresh[i] = now
+				}
+				if chip.ErrorRate == 0 {
+					near(t, "time without a sample", now-fresh[i], 0, r.Info().Gap(period.Seconds())+1e-9)
+				}
+			}
+		}
+	})
+}
+
+func TestADS1115BrownOut(t *testing.T) {
+	b := newBench()
+	chip := must(b.AddADS1115(1, 0))
+	exact(chip, "a0").Value = 2
+	r := open(b, driver.ADS1115{Bus: 1})
+	is(t, r.next(), nil)
+	chip.BrownOut()
+	is(t, r.next(), driver.ErrReset)
+	is(t, r.next(), nil)
+	is(t, r.next(), nil)
+	near(t, "volts", r.samples[0].Value, 2, 1e-9)
+}
+
+func TestMCP3008(t *testing.T) {
+	b := newBench()
+	chip := must(b.AddMCP3008(0, 0, 5))
+	exact(chip, "a2").Value, exact(chip, "a7").Value = 3.75, 6
+	r := open(b, driver.MCP3008{Inputs: []string{"a7", "a2"}, Reference: 5})
+	is(t, r.next(), nil)
+	want := []driver.Sample{{Value: 5 * 1023.0 / 1024, Fresh: true, Clipped: true}, {Value: 3.75, Fresh: true}}
+	if !slices.Equal(r.samples, want) {
+		t.Errorf("samples = %+v, want %+v", r.samples, want)
+	}
+}

@@ -1,0 +1,105 @@
+package emulate
+
+import (
+	"cmp"
+	"encoding/binary"
+	"math"
+	"time"
+)
+
+// AddMPU6050 adds an inertial sensor with the signals accel_x, accel_y, accel_z, gyro_x, gyro_y and gyro_z. Its filter is
+// a pure delay. Address and identity are 0x68 by default; any other identity behaves as an MPU-6500.
+func (b *Bench) AddMPU6050(bus int, address uint16, identity byte) (*Chip, error) {
+	c := b.newChip(0.04, "accel_x", "accel_y", "accel_z", "gyro_x", "gyro_y", "gyro_z")
+	for i := 3; i < 6; i++ {
+		c.signals[i].Noise = 0.0009
+	}
+	m := &mpu6050{Chip: c, identity: cmp.Or(identity, 0x68)}
+	c.history, c.reset = new(history), m.powerOn
+	m.powerOn()
+	return b.attachI2C(c, bus, cmp.Or(address, 0x68), m.transfer)
+}
+
+type mpu6050 struct {
+	*Chip
+	identity  byte
+	registers [128]byte
+	pointer   byte
+	deafUntil time.Duration // it ignores writes while it resets
+	sampled   time.Duration
+}
+
+func (m *mpu6050) powerOn() {
+	m.registers = [128]byte{0x6B: 0x40, 0x75: m.identity}
+}
+
+func (m *mpu6050) asleep() bool { return m.registers[0x6B]&0x40 != 0 }
+
+func (m *mpu6050) transfer(w, r []byte) {
+	m.sample()
+	if len(w) > 0 {
+		m.pointer = w[0]
+		for _, value := range w[1:] {
+			m.write(m.pointer%128, value)
+			m.pointer++
+		}
+	}
+	for i := range r {
+		r[i] = m.registers[m.pointer%128]
+		if m.pointer%128 == 0x3A {
+			m.registers[0x3A] = 0 // reading clears the status
+		}
+		m.pointer++
+	}
+}
+
+func (m *mpu6050) write(register, value byte) {
+	switch {
+	case m.bench.now < m.deafUntil:
+	case register == 0x6B && value&0x80 != 0:
+		m.powerOn()
+		m.deafUntil = m.bench.now + 30*time.Millisecond
+	case m.asleep() && register != 0x6B:
+	case register == 0x75 || register >= 0x3A && register <= 0x48:
+	default:
+		m.registers[register] = value
+	}
+}
+
+// sample brings the data registers up to the latest tick of the chip's clock, which is a little slow.
+func (m *mpu6050) sample() {
+	filter := m.registers[0x1A] & 7
+	divider, period := 1+time.Duration(m.registers[0x19]), 1003*time.Microsecond
+	if filter == 0 || filter == 7 {
+		period /= 8
+		if m.identity != 0x68 {
+			divider = 1
+		}
+	}
+	at := m.bench.now.Truncate(period * divider)
+	if m.asleep() || at == m.sampled {
+		return
+	}
+	m.sampled = at
+	m.registers[0x3A] |= m.registers[0x38] & 1
+	if m.Frozen {
+		return
+	}
+	accelDelay := [8]float64{0, 2.0, 3.0, 4.9, 8.5, 13.8, 19.0}[filter]
+	gyroDelay := [8]float64{0.98, 1.9, 2.8, 4.8, 8.3, 13.4, 18.6}[filter]
+	if m.identity != 0x68 {
+		accelDelay = [8]float64{1.94, 5.80, 7.80, 11.80, 19.80, 35.70, 66.96, 1.94}[m.registers[0x1D]&7]
+		gyroDelay = [8]float64{0.97, 2.9, 3.9, 5.9, 9.9, 17.85, 33.48, 0.17}[filter]
+	}
+	perG := [4]float64{16384, 8192, 4096, 2048}[m.registers[0x1C]>>3&3]
+	perDegree := [4]float64{131, 65.5, 32.8, 16.4}[m.registers[0x1B]>>3&3]
+	for axis := range 3 {
+		m.store(0x3B+2*axis, m.sense(axis, at-milliseconds(accelDelay))/9.80665*perG)
+		m.store(0x43+2*axis, m.sense(3+axis, at-milliseconds(gyroDelay))*180/math.Pi*perDegree)
+	}
+	m.store(0x41, (25-36.53)*340)
+}
+
+func (m *mpu6050) store(register int, counts float64) {
+	binary.BigEndian.PutUint16(m.registers[register:], uint16(quantise(counts, math.MinInt16, math.MaxInt16)))
+}

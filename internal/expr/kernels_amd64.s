@@ -5,34 +5,28 @@
 #include "textflag.h"
 
 // func interpret(words *uint32, memory *[32]float64, constants *float64)
-// Requires: AVX
+// Requires: AVX, AVX2, FMA3
 TEXT ·interpret(SB), NOSPLIT, $8-24
 	MOVQ     words+0(FP), SI
 	MOVQ     memory+8(FP), DI
 	MOVQ     constants+16(FP), R8
 	ADDQ     $0x00000080, DI
-	LEAQ     kernels<>+0(SB), R9
 	VSTMXCSR (SP)
-	MOVL     (SP), R10
+	MOVL     (SP), R9
 	ORL      $0x00008040, (SP)
 	VLDMXCSR (SP)
-	MOVL     R10, (SP)
-	MOVL     (SI), AX
-	MOVQ     (R9)(AX*8), AX
-	CALL     AX
-	VLDMXCSR (SP)
-	VZEROUPPER
-	RET
 
-// func leave<>()
-TEXT ·leave<>(SB), NOSPLIT|NOFRAME, $0
-	RET
+next:
+	MOVL (SI), AX
+	CMPL AX, $0x00000003
+	JAE  from3
+	CMPL AX, $0x00000001
+	JAE  from1
 
-// func store<>()
-// Requires: AVX
-TEXT ·store<>(SB), NOSPLIT|NOFRAME, $0
+	// Store m
 	MOVL    4(SI), BX
 	ADDQ    DI, BX
+	ADDQ    $0x08, SI
 	VMOVAPD Y0, -128(BX)
 	VMOVAPD Y1, -96(BX)
 	VMOVAPD Y2, -64(BX)
@@ -41,446 +35,18 @@ TEXT ·store<>(SB), NOSPLIT|NOFRAME, $0
 	VMOVAPD Y5, 32(BX)
 	VMOVAPD Y6, 64(BX)
 	VMOVAPD Y7, 96(BX)
-	ADDQ    $0x08, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func copy_m<>()
-// Requires: AVX
-TEXT ·copy_m<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL    4(SI), BX
-	ADDQ    DI, BX
-	VMOVAPD -128(BX), Y0
-	VMOVAPD -96(BX), Y1
-	VMOVAPD -64(BX), Y2
-	VMOVAPD -32(BX), Y3
-	VMOVAPD (BX), Y4
-	VMOVAPD 32(BX), Y5
-	VMOVAPD 64(BX), Y6
-	VMOVAPD 96(BX), Y7
-	ADDQ    $0x08, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+from1:
+	CMPL AX, $0x00000002
+	JAE  from2
 
-// func copy_c<>()
-// Requires: AVX
-TEXT ·copy_c<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	VBROADCASTSD (R8)(BX*1), Y8
-	VMOVAPD      Y8, Y0
-	VMOVAPD      Y8, Y1
-	VMOVAPD      Y8, Y2
-	VMOVAPD      Y8, Y3
-	VMOVAPD      Y8, Y4
-	VMOVAPD      Y8, Y5
-	VMOVAPD      Y8, Y6
-	VMOVAPD      Y8, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func add_aa<>()
-// Requires: AVX
-TEXT ·add_aa<>(SB), NOSPLIT|NOFRAME, $0
-	VADDPD Y0, Y0, Y0
-	VADDPD Y1, Y1, Y1
-	VADDPD Y2, Y2, Y2
-	VADDPD Y3, Y3, Y3
-	VADDPD Y4, Y4, Y4
-	VADDPD Y5, Y5, Y5
-	VADDPD Y6, Y6, Y6
-	VADDPD Y7, Y7, Y7
-	ADDQ   $0x04, SI
-	MOVL   (SI), AX
-	MOVQ   (R9)(AX*8), AX
-	JMP    AX
-
-// func add_am<>()
-// Requires: AVX
-TEXT ·add_am<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL   4(SI), CX
-	ADDQ   DI, CX
-	VADDPD -128(CX), Y0, Y0
-	VADDPD -96(CX), Y1, Y1
-	VADDPD -64(CX), Y2, Y2
-	VADDPD -32(CX), Y3, Y3
-	VADDPD (CX), Y4, Y4
-	VADDPD 32(CX), Y5, Y5
-	VADDPD 64(CX), Y6, Y6
-	VADDPD 96(CX), Y7, Y7
-	ADDQ   $0x08, SI
-	MOVL   (SI), AX
-	MOVQ   (R9)(AX*8), AX
-	JMP    AX
-
-// func add_ac<>()
-// Requires: AVX
-TEXT ·add_ac<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VADDPD       Y9, Y0, Y0
-	VADDPD       Y9, Y1, Y1
-	VADDPD       Y9, Y2, Y2
-	VADDPD       Y9, Y3, Y3
-	VADDPD       Y9, Y4, Y4
-	VADDPD       Y9, Y5, Y5
-	VADDPD       Y9, Y6, Y6
-	VADDPD       Y9, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func add_mm<>()
-// Requires: AVX
-TEXT ·add_mm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL    4(SI), BX
-	ADDQ    DI, BX
-	MOVL    8(SI), CX
-	ADDQ    DI, CX
-	VMOVAPD -128(BX), Y11
-	VADDPD  -128(CX), Y11, Y0
-	VMOVAPD -96(BX), Y11
-	VADDPD  -96(CX), Y11, Y1
-	VMOVAPD -64(BX), Y11
-	VADDPD  -64(CX), Y11, Y2
-	VMOVAPD -32(BX), Y11
-	VADDPD  -32(CX), Y11, Y3
-	VMOVAPD (BX), Y11
-	VADDPD  (CX), Y11, Y4
-	VMOVAPD 32(BX), Y11
-	VADDPD  32(CX), Y11, Y5
-	VMOVAPD 64(BX), Y11
-	VADDPD  64(CX), Y11, Y6
-	VMOVAPD 96(BX), Y11
-	VADDPD  96(CX), Y11, Y7
-	ADDQ    $0x0c, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
-
-// func add_mc<>()
-// Requires: AVX
-TEXT ·add_mc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VMOVAPD      -128(BX), Y11
-	VADDPD       Y9, Y11, Y0
-	VMOVAPD      -96(BX), Y11
-	VADDPD       Y9, Y11, Y1
-	VMOVAPD      -64(BX), Y11
-	VADDPD       Y9, Y11, Y2
-	VMOVAPD      -32(BX), Y11
-	VADDPD       Y9, Y11, Y3
-	VMOVAPD      (BX), Y11
-	VADDPD       Y9, Y11, Y4
-	VMOVAPD      32(BX), Y11
-	VADDPD       Y9, Y11, Y5
-	VMOVAPD      64(BX), Y11
-	VADDPD       Y9, Y11, Y6
-	VMOVAPD      96(BX), Y11
-	VADDPD       Y9, Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func mul_aa<>()
-// Requires: AVX
-TEXT ·mul_aa<>(SB), NOSPLIT|NOFRAME, $0
-	VMULPD Y0, Y0, Y0
-	VMULPD Y1, Y1, Y1
-	VMULPD Y2, Y2, Y2
-	VMULPD Y3, Y3, Y3
-	VMULPD Y4, Y4, Y4
-	VMULPD Y5, Y5, Y5
-	VMULPD Y6, Y6, Y6
-	VMULPD Y7, Y7, Y7
-	ADDQ   $0x04, SI
-	MOVL   (SI), AX
-	MOVQ   (R9)(AX*8), AX
-	JMP    AX
-
-// func mul_am<>()
-// Requires: AVX
-TEXT ·mul_am<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL   4(SI), CX
-	ADDQ   DI, CX
-	VMULPD -128(CX), Y0, Y0
-	VMULPD -96(CX), Y1, Y1
-	VMULPD -64(CX), Y2, Y2
-	VMULPD -32(CX), Y3, Y3
-	VMULPD (CX), Y4, Y4
-	VMULPD 32(CX), Y5, Y5
-	VMULPD 64(CX), Y6, Y6
-	VMULPD 96(CX), Y7, Y7
-	ADDQ   $0x08, SI
-	MOVL   (SI), AX
-	MOVQ   (R9)(AX*8), AX
-	JMP    AX
-
-// func mul_ac<>()
-// Requires: AVX
-TEXT ·mul_ac<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VMULPD       Y9, Y0, Y0
-	VMULPD       Y9, Y1, Y1
-	VMULPD       Y9, Y2, Y2
-	VMULPD       Y9, Y3, Y3
-	VMULPD       Y9, Y4, Y4
-	VMULPD       Y9, Y5, Y5
-	VMULPD       Y9, Y6, Y6
-	VMULPD       Y9, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func mul_mm<>()
-// Requires: AVX
-TEXT ·mul_mm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL    4(SI), BX
-	ADDQ    DI, BX
-	MOVL    8(SI), CX
-	ADDQ    DI, CX
-	VMOVAPD -128(BX), Y11
-	VMULPD  -128(CX), Y11, Y0
-	VMOVAPD -96(BX), Y11
-	VMULPD  -96(CX), Y11, Y1
-	VMOVAPD -64(BX), Y11
-	VMULPD  -64(CX), Y11, Y2
-	VMOVAPD -32(BX), Y11
-	VMULPD  -32(CX), Y11, Y3
-	VMOVAPD (BX), Y11
-	VMULPD  (CX), Y11, Y4
-	VMOVAPD 32(BX), Y11
-	VMULPD  32(CX), Y11, Y5
-	VMOVAPD 64(BX), Y11
-	VMULPD  64(CX), Y11, Y6
-	VMOVAPD 96(BX), Y11
-	VMULPD  96(CX), Y11, Y7
-	ADDQ    $0x0c, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
-
-// func mul_mc<>()
-// Requires: AVX
-TEXT ·mul_mc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VMOVAPD      -128(BX), Y11
-	VMULPD       Y9, Y11, Y0
-	VMOVAPD      -96(BX), Y11
-	VMULPD       Y9, Y11, Y1
-	VMOVAPD      -64(BX), Y11
-	VMULPD       Y9, Y11, Y2
-	VMOVAPD      -32(BX), Y11
-	VMULPD       Y9, Y11, Y3
-	VMOVAPD      (BX), Y11
-	VMULPD       Y9, Y11, Y4
-	VMOVAPD      32(BX), Y11
-	VMULPD       Y9, Y11, Y5
-	VMOVAPD      64(BX), Y11
-	VMULPD       Y9, Y11, Y6
-	VMOVAPD      96(BX), Y11
-	VMULPD       Y9, Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func muladd_aaa<>()
-// Requires: FMA3
-TEXT ·muladd_aaa<>(SB), NOSPLIT|NOFRAME, $0
-	VFMADD231PD Y0, Y0, Y0
-	VFMADD231PD Y1, Y1, Y1
-	VFMADD231PD Y2, Y2, Y2
-	VFMADD231PD Y3, Y3, Y3
-	VFMADD231PD Y4, Y4, Y4
-	VFMADD231PD Y5, Y5, Y5
-	VFMADD231PD Y6, Y6, Y6
-	VFMADD231PD Y7, Y7, Y7
-	ADDQ        $0x04, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
-
-// func muladd_aam<>()
-// Requires: FMA3
-TEXT ·muladd_aam<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL        4(SI), DX
-	ADDQ        DI, DX
-	VFMADD213PD -128(DX), Y0, Y0
-	VFMADD213PD -96(DX), Y1, Y1
-	VFMADD213PD -64(DX), Y2, Y2
-	VFMADD213PD -32(DX), Y3, Y3
-	VFMADD213PD (DX), Y4, Y4
-	VFMADD213PD 32(DX), Y5, Y5
-	VFMADD213PD 64(DX), Y6, Y6
-	VFMADD213PD 96(DX), Y7, Y7
-	ADDQ        $0x08, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
-
-// func muladd_aac<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_aac<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), DX
-	VBROADCASTSD (R8)(DX*1), Y10
-	VFMADD213PD  Y10, Y0, Y0
-	VFMADD213PD  Y10, Y1, Y1
-	VFMADD213PD  Y10, Y2, Y2
-	VFMADD213PD  Y10, Y3, Y3
-	VFMADD213PD  Y10, Y4, Y4
-	VFMADD213PD  Y10, Y5, Y5
-	VFMADD213PD  Y10, Y6, Y6
-	VFMADD213PD  Y10, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func muladd_ama<>()
-// Requires: FMA3
-TEXT ·muladd_ama<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL        4(SI), CX
-	ADDQ        DI, CX
-	VFMADD231PD -128(CX), Y0, Y0
-	VFMADD231PD -96(CX), Y1, Y1
-	VFMADD231PD -64(CX), Y2, Y2
-	VFMADD231PD -32(CX), Y3, Y3
-	VFMADD231PD (CX), Y4, Y4
-	VFMADD231PD 32(CX), Y5, Y5
-	VFMADD231PD 64(CX), Y6, Y6
-	VFMADD231PD 96(CX), Y7, Y7
-	ADDQ        $0x08, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
-
-// func muladd_amm<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_amm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL        4(SI), CX
-	ADDQ        DI, CX
-	MOVL        8(SI), DX
-	ADDQ        DI, DX
-	VMOVAPD     -128(DX), Y11
-	VFMADD132PD -128(CX), Y11, Y0
-	VMOVAPD     -96(DX), Y11
-	VFMADD132PD -96(CX), Y11, Y1
-	VMOVAPD     -64(DX), Y11
-	VFMADD132PD -64(CX), Y11, Y2
-	VMOVAPD     -32(DX), Y11
-	VFMADD132PD -32(CX), Y11, Y3
-	VMOVAPD     (DX), Y11
-	VFMADD132PD (CX), Y11, Y4
-	VMOVAPD     32(DX), Y11
-	VFMADD132PD 32(CX), Y11, Y5
-	VMOVAPD     64(DX), Y11
-	VFMADD132PD 64(CX), Y11, Y6
-	VMOVAPD     96(DX), Y11
-	VFMADD132PD 96(CX), Y11, Y7
-	ADDQ        $0x0c, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
-
-// func muladd_amc<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_amc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	ADDQ         DI, CX
-	MOVL         8(SI), DX
-	VBROADCASTSD (R8)(DX*1), Y10
-	VFMADD132PD  -128(CX), Y10, Y0
-	VFMADD132PD  -96(CX), Y10, Y1
-	VFMADD132PD  -64(CX), Y10, Y2
-	VFMADD132PD  -32(CX), Y10, Y3
-	VFMADD132PD  (CX), Y10, Y4
-	VFMADD132PD  32(CX), Y10, Y5
-	VFMADD132PD  64(CX), Y10, Y6
-	VFMADD132PD  96(CX), Y10, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func muladd_aca<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_aca<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VFMADD231PD  Y9, Y0, Y0
-	VFMADD231PD  Y9, Y1, Y1
-	VFMADD231PD  Y9, Y2, Y2
-	VFMADD231PD  Y9, Y3, Y3
-	VFMADD231PD  Y9, Y4, Y4
-	VFMADD231PD  Y9, Y5, Y5
-	VFMADD231PD  Y9, Y6, Y6
-	VFMADD231PD  Y9, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func muladd_acm<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_acm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	MOVL         8(SI), DX
-	ADDQ         DI, DX
-	VFMADD213PD  -128(DX), Y9, Y0
-	VFMADD213PD  -96(DX), Y9, Y1
-	VFMADD213PD  -64(DX), Y9, Y2
-	VFMADD213PD  -32(DX), Y9, Y3
-	VFMADD213PD  (DX), Y9, Y4
-	VFMADD213PD  32(DX), Y9, Y5
-	VFMADD213PD  64(DX), Y9, Y6
-	VFMADD213PD  96(DX), Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func muladd_acc<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_acc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	MOVL         8(SI), DX
-	VBROADCASTSD (R8)(DX*1), Y10
-	VFMADD213PD  Y10, Y9, Y0
-	VFMADD213PD  Y10, Y9, Y1
-	VFMADD213PD  Y10, Y9, Y2
-	VFMADD213PD  Y10, Y9, Y3
-	VFMADD213PD  Y10, Y9, Y4
-	VFMADD213PD  Y10, Y9, Y5
-	VFMADD213PD  Y10, Y9, Y6
-	VFMADD213PD  Y10, Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func muladd_mma<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_mma<>(SB), NOSPLIT|NOFRAME, $0
+	// MulAdd mma
 	MOVL        4(SI), BX
 	ADDQ        DI, BX
 	MOVL        8(SI), CX
 	ADDQ        DI, CX
+	ADDQ        $0x0c, SI
 	VMOVAPD     -128(CX), Y11
 	VFMADD231PD -128(BX), Y11, Y0
 	VMOVAPD     -96(CX), Y11
@@ -497,20 +63,448 @@ TEXT ·muladd_mma<>(SB), NOSPLIT|NOFRAME, $0
 	VFMADD231PD 64(BX), Y11, Y6
 	VMOVAPD     96(CX), Y11
 	VFMADD231PD 96(BX), Y11, Y7
-	ADDQ        $0x0c, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
+	JMP         next
 
-// func muladd_mmm<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_mmm<>(SB), NOSPLIT|NOFRAME, $0
+from2:
+	// Mul mm
+	MOVL    4(SI), BX
+	ADDQ    DI, BX
+	MOVL    8(SI), CX
+	ADDQ    DI, CX
+	ADDQ    $0x0c, SI
+	VMOVAPD -128(BX), Y11
+	VMULPD  -128(CX), Y11, Y0
+	VMOVAPD -96(BX), Y11
+	VMULPD  -96(CX), Y11, Y1
+	VMOVAPD -64(BX), Y11
+	VMULPD  -64(CX), Y11, Y2
+	VMOVAPD -32(BX), Y11
+	VMULPD  -32(CX), Y11, Y3
+	VMOVAPD (BX), Y11
+	VMULPD  (CX), Y11, Y4
+	VMOVAPD 32(BX), Y11
+	VMULPD  32(CX), Y11, Y5
+	VMOVAPD 64(BX), Y11
+	VMULPD  64(CX), Y11, Y6
+	VMOVAPD 96(BX), Y11
+	VMULPD  96(CX), Y11, Y7
+	JMP     next
+
+from3:
+	CMPL AX, $0x0000000a
+	JAE  from10
+	CMPL AX, $0x00000005
+	JAE  from5
+	CMPL AX, $0x00000004
+	JAE  from4
+
+	// MulAdd mca
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
+	VFMADD231PD  -128(BX), Y9, Y0
+	VFMADD231PD  -96(BX), Y9, Y1
+	VFMADD231PD  -64(BX), Y9, Y2
+	VFMADD231PD  -32(BX), Y9, Y3
+	VFMADD231PD  (BX), Y9, Y4
+	VFMADD231PD  32(BX), Y9, Y5
+	VFMADD231PD  64(BX), Y9, Y6
+	VFMADD231PD  96(BX), Y9, Y7
+	JMP          next
+
+from4:
+	// Mul mc
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
+	VMOVAPD      -128(BX), Y11
+	VMULPD       Y9, Y11, Y0
+	VMOVAPD      -96(BX), Y11
+	VMULPD       Y9, Y11, Y1
+	VMOVAPD      -64(BX), Y11
+	VMULPD       Y9, Y11, Y2
+	VMOVAPD      -32(BX), Y11
+	VMULPD       Y9, Y11, Y3
+	VMOVAPD      (BX), Y11
+	VMULPD       Y9, Y11, Y4
+	VMOVAPD      32(BX), Y11
+	VMULPD       Y9, Y11, Y5
+	VMOVAPD      64(BX), Y11
+	VMULPD       Y9, Y11, Y6
+	VMOVAPD      96(BX), Y11
+	VMULPD       Y9, Y11, Y7
+	JMP          next
+
+from5:
+	CMPL AX, $0x00000007
+	JAE  from7
+	CMPL AX, $0x00000006
+	JAE  from6
+
+	// Mul am
+	MOVL   4(SI), CX
+	ADDQ   DI, CX
+	ADDQ   $0x08, SI
+	VMULPD -128(CX), Y0, Y0
+	VMULPD -96(CX), Y1, Y1
+	VMULPD -64(CX), Y2, Y2
+	VMULPD -32(CX), Y3, Y3
+	VMULPD (CX), Y4, Y4
+	VMULPD 32(CX), Y5, Y5
+	VMULPD 64(CX), Y6, Y6
+	VMULPD 96(CX), Y7, Y7
+	JMP    next
+
+from6:
+	// MulAdd amc
+	MOVL         4(SI), CX
+	ADDQ         DI, CX
+	MOVL         8(SI), DX
+	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
+	VFMADD132PD  -128(CX), Y10, Y0
+	VFMADD132PD  -96(CX), Y10, Y1
+	VFMADD132PD  -64(CX), Y10, Y2
+	VFMADD132PD  -32(CX), Y10, Y3
+	VFMADD132PD  (CX), Y10, Y4
+	VFMADD132PD  32(CX), Y10, Y5
+	VFMADD132PD  64(CX), Y10, Y6
+	VFMADD132PD  96(CX), Y10, Y7
+	JMP          next
+
+from7:
+	CMPL AX, $0x00000008
+	JAE  from8
+
+	// SubMul mma
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	ADDQ         DI, CX
+	ADDQ         $0x0c, SI
+	VMOVAPD      -128(CX), Y11
+	VFNMADD231PD -128(BX), Y11, Y0
+	VMOVAPD      -96(CX), Y11
+	VFNMADD231PD -96(BX), Y11, Y1
+	VMOVAPD      -64(CX), Y11
+	VFNMADD231PD -64(BX), Y11, Y2
+	VMOVAPD      -32(CX), Y11
+	VFNMADD231PD -32(BX), Y11, Y3
+	VMOVAPD      (CX), Y11
+	VFNMADD231PD (BX), Y11, Y4
+	VMOVAPD      32(CX), Y11
+	VFNMADD231PD 32(BX), Y11, Y5
+	VMOVAPD      64(CX), Y11
+	VFNMADD231PD 64(BX), Y11, Y6
+	VMOVAPD      96(CX), Y11
+	VFNMADD231PD 96(BX), Y11, Y7
+	JMP          next
+
+from8:
+	CMPL AX, $0x00000009
+	JAE  from9
+
+	// Add aa
+	ADDQ   $0x04, SI
+	VADDPD Y0, Y0, Y0
+	VADDPD Y1, Y1, Y1
+	VADDPD Y2, Y2, Y2
+	VADDPD Y3, Y3, Y3
+	VADDPD Y4, Y4, Y4
+	VADDPD Y5, Y5, Y5
+	VADDPD Y6, Y6, Y6
+	VADDPD Y7, Y7, Y7
+	JMP    next
+
+from9:
+	// Add am
+	MOVL   4(SI), CX
+	ADDQ   DI, CX
+	ADDQ   $0x08, SI
+	VADDPD -128(CX), Y0, Y0
+	VADDPD -96(CX), Y1, Y1
+	VADDPD -64(CX), Y2, Y2
+	VADDPD -32(CX), Y3, Y3
+	VADDPD (CX), Y4, Y4
+	VADDPD 32(CX), Y5, Y5
+	VADDPD 64(CX), Y6, Y6
+	VADDPD 96(CX), Y7, Y7
+	JMP    next
+
+from10:
+	CMPL AX, $0x00000018
+	JAE  from24
+	CMPL AX, $0x00000011
+	JAE  from17
+	CMPL AX, $0x0000000d
+	JAE  from13
+	CMPL AX, $0x0000000b
+	JAE  from11
+
+	// Add ac
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
+	VADDPD       Y9, Y0, Y0
+	VADDPD       Y9, Y1, Y1
+	VADDPD       Y9, Y2, Y2
+	VADDPD       Y9, Y3, Y3
+	VADDPD       Y9, Y4, Y4
+	VADDPD       Y9, Y5, Y5
+	VADDPD       Y9, Y6, Y6
+	VADDPD       Y9, Y7, Y7
+	JMP          next
+
+from11:
+	CMPL AX, $0x0000000c
+	JAE  from12
+
+	// Add mm
+	MOVL    4(SI), BX
+	ADDQ    DI, BX
+	MOVL    8(SI), CX
+	ADDQ    DI, CX
+	ADDQ    $0x0c, SI
+	VMOVAPD -128(BX), Y11
+	VADDPD  -128(CX), Y11, Y0
+	VMOVAPD -96(BX), Y11
+	VADDPD  -96(CX), Y11, Y1
+	VMOVAPD -64(BX), Y11
+	VADDPD  -64(CX), Y11, Y2
+	VMOVAPD -32(BX), Y11
+	VADDPD  -32(CX), Y11, Y3
+	VMOVAPD (BX), Y11
+	VADDPD  (CX), Y11, Y4
+	VMOVAPD 32(BX), Y11
+	VADDPD  32(CX), Y11, Y5
+	VMOVAPD 64(BX), Y11
+	VADDPD  64(CX), Y11, Y6
+	VMOVAPD 96(BX), Y11
+	VADDPD  96(CX), Y11, Y7
+	JMP     next
+
+from12:
+	// Add mc
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
+	VMOVAPD      -128(BX), Y11
+	VADDPD       Y9, Y11, Y0
+	VMOVAPD      -96(BX), Y11
+	VADDPD       Y9, Y11, Y1
+	VMOVAPD      -64(BX), Y11
+	VADDPD       Y9, Y11, Y2
+	VMOVAPD      -32(BX), Y11
+	VADDPD       Y9, Y11, Y3
+	VMOVAPD      (BX), Y11
+	VADDPD       Y9, Y11, Y4
+	VMOVAPD      32(BX), Y11
+	VADDPD       Y9, Y11, Y5
+	VMOVAPD      64(BX), Y11
+	VADDPD       Y9, Y11, Y6
+	VMOVAPD      96(BX), Y11
+	VADDPD       Y9, Y11, Y7
+	JMP          next
+
+from13:
+	CMPL AX, $0x0000000f
+	JAE  from15
+	CMPL AX, $0x0000000e
+	JAE  from14
+
+	// Mul aa
+	ADDQ   $0x04, SI
+	VMULPD Y0, Y0, Y0
+	VMULPD Y1, Y1, Y1
+	VMULPD Y2, Y2, Y2
+	VMULPD Y3, Y3, Y3
+	VMULPD Y4, Y4, Y4
+	VMULPD Y5, Y5, Y5
+	VMULPD Y6, Y6, Y6
+	VMULPD Y7, Y7, Y7
+	JMP    next
+
+from14:
+	// Mul ac
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
+	VMULPD       Y9, Y0, Y0
+	VMULPD       Y9, Y1, Y1
+	VMULPD       Y9, Y2, Y2
+	VMULPD       Y9, Y3, Y3
+	VMULPD       Y9, Y4, Y4
+	VMULPD       Y9, Y5, Y5
+	VMULPD       Y9, Y6, Y6
+	VMULPD       Y9, Y7, Y7
+	JMP          next
+
+from15:
+	CMPL AX, $0x00000010
+	JAE  from16
+
+	// MulAdd aaa
+	ADDQ        $0x04, SI
+	VFMADD231PD Y0, Y0, Y0
+	VFMADD231PD Y1, Y1, Y1
+	VFMADD231PD Y2, Y2, Y2
+	VFMADD231PD Y3, Y3, Y3
+	VFMADD231PD Y4, Y4, Y4
+	VFMADD231PD Y5, Y5, Y5
+	VFMADD231PD Y6, Y6, Y6
+	VFMADD231PD Y7, Y7, Y7
+	JMP         next
+
+from16:
+	// MulAdd aam
+	MOVL        4(SI), DX
+	ADDQ        DI, DX
+	ADDQ        $0x08, SI
+	VFMADD213PD -128(DX), Y0, Y0
+	VFMADD213PD -96(DX), Y1, Y1
+	VFMADD213PD -64(DX), Y2, Y2
+	VFMADD213PD -32(DX), Y3, Y3
+	VFMADD213PD (DX), Y4, Y4
+	VFMADD213PD 32(DX), Y5, Y5
+	VFMADD213PD 64(DX), Y6, Y6
+	VFMADD213PD 96(DX), Y7, Y7
+	JMP         next
+
+from17:
+	CMPL AX, $0x00000014
+	JAE  from20
+	CMPL AX, $0x00000012
+	JAE  from18
+
+	// MulAdd aac
+	MOVL         4(SI), DX
+	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x08, SI
+	VFMADD213PD  Y10, Y0, Y0
+	VFMADD213PD  Y10, Y1, Y1
+	VFMADD213PD  Y10, Y2, Y2
+	VFMADD213PD  Y10, Y3, Y3
+	VFMADD213PD  Y10, Y4, Y4
+	VFMADD213PD  Y10, Y5, Y5
+	VFMADD213PD  Y10, Y6, Y6
+	VFMADD213PD  Y10, Y7, Y7
+	JMP          next
+
+from18:
+	CMPL AX, $0x00000013
+	JAE  from19
+
+	// MulAdd ama
+	MOVL        4(SI), CX
+	ADDQ        DI, CX
+	ADDQ        $0x08, SI
+	VFMADD231PD -128(CX), Y0, Y0
+	VFMADD231PD -96(CX), Y1, Y1
+	VFMADD231PD -64(CX), Y2, Y2
+	VFMADD231PD -32(CX), Y3, Y3
+	VFMADD231PD (CX), Y4, Y4
+	VFMADD231PD 32(CX), Y5, Y5
+	VFMADD231PD 64(CX), Y6, Y6
+	VFMADD231PD 96(CX), Y7, Y7
+	JMP         next
+
+from19:
+	// MulAdd amm
+	MOVL        4(SI), CX
+	ADDQ        DI, CX
+	MOVL        8(SI), DX
+	ADDQ        DI, DX
+	ADDQ        $0x0c, SI
+	VMOVAPD     -128(DX), Y11
+	VFMADD132PD -128(CX), Y11, Y0
+	VMOVAPD     -96(DX), Y11
+	VFMADD132PD -96(CX), Y11, Y1
+	VMOVAPD     -64(DX), Y11
+	VFMADD132PD -64(CX), Y11, Y2
+	VMOVAPD     -32(DX), Y11
+	VFMADD132PD -32(CX), Y11, Y3
+	VMOVAPD     (DX), Y11
+	VFMADD132PD (CX), Y11, Y4
+	VMOVAPD     32(DX), Y11
+	VFMADD132PD 32(CX), Y11, Y5
+	VMOVAPD     64(DX), Y11
+	VFMADD132PD 64(CX), Y11, Y6
+	VMOVAPD     96(DX), Y11
+	VFMADD132PD 96(CX), Y11, Y7
+	JMP         next
+
+from20:
+	CMPL AX, $0x00000016
+	JAE  from22
+	CMPL AX, $0x00000015
+	JAE  from21
+
+	// MulAdd aca
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
+	VFMADD231PD  Y9, Y0, Y0
+	VFMADD231PD  Y9, Y1, Y1
+	VFMADD231PD  Y9, Y2, Y2
+	VFMADD231PD  Y9, Y3, Y3
+	VFMADD231PD  Y9, Y4, Y4
+	VFMADD231PD  Y9, Y5, Y5
+	VFMADD231PD  Y9, Y6, Y6
+	VFMADD231PD  Y9, Y7, Y7
+	JMP          next
+
+from21:
+	// MulAdd acm
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	MOVL         8(SI), DX
+	ADDQ         DI, DX
+	ADDQ         $0x0c, SI
+	VFMADD213PD  -128(DX), Y9, Y0
+	VFMADD213PD  -96(DX), Y9, Y1
+	VFMADD213PD  -64(DX), Y9, Y2
+	VFMADD213PD  -32(DX), Y9, Y3
+	VFMADD213PD  (DX), Y9, Y4
+	VFMADD213PD  32(DX), Y9, Y5
+	VFMADD213PD  64(DX), Y9, Y6
+	VFMADD213PD  96(DX), Y9, Y7
+	JMP          next
+
+from22:
+	CMPL AX, $0x00000017
+	JAE  from23
+
+	// MulAdd acc
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	MOVL         8(SI), DX
+	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
+	VFMADD213PD  Y10, Y9, Y0
+	VFMADD213PD  Y10, Y9, Y1
+	VFMADD213PD  Y10, Y9, Y2
+	VFMADD213PD  Y10, Y9, Y3
+	VFMADD213PD  Y10, Y9, Y4
+	VFMADD213PD  Y10, Y9, Y5
+	VFMADD213PD  Y10, Y9, Y6
+	VFMADD213PD  Y10, Y9, Y7
+	JMP          next
+
+from23:
+	// MulAdd mmm
 	MOVL        4(SI), BX
 	ADDQ        DI, BX
 	MOVL        8(SI), CX
 	ADDQ        DI, CX
 	MOVL        12(SI), DX
 	ADDQ        DI, DX
+	ADDQ        $0x10, SI
 	VMOVAPD     -128(BX), Y0
 	VMOVAPD     -128(DX), Y11
 	VFMADD132PD -128(CX), Y11, Y0
@@ -535,20 +529,26 @@ TEXT ·muladd_mmm<>(SB), NOSPLIT|NOFRAME, $0
 	VMOVAPD     96(BX), Y7
 	VMOVAPD     96(DX), Y11
 	VFMADD132PD 96(CX), Y11, Y7
-	ADDQ        $0x10, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
+	JMP         next
 
-// func muladd_mmc<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_mmc<>(SB), NOSPLIT|NOFRAME, $0
+from24:
+	CMPL AX, $0x00000027
+	JAE  from39
+	CMPL AX, $0x0000001c
+	JAE  from28
+	CMPL AX, $0x0000001a
+	JAE  from26
+	CMPL AX, $0x00000019
+	JAE  from25
+
+	// MulAdd mmc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	ADDQ         DI, CX
 	MOVL         12(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x10, SI
 	VMOVAPD      -128(BX), Y0
 	VFMADD132PD  -128(CX), Y10, Y0
 	VMOVAPD      -96(BX), Y1
@@ -565,40 +565,17 @@ TEXT ·muladd_mmc<>(SB), NOSPLIT|NOFRAME, $0
 	VFMADD132PD  64(CX), Y10, Y6
 	VMOVAPD      96(BX), Y7
 	VFMADD132PD  96(CX), Y10, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func muladd_mca<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_mca<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VFMADD231PD  -128(BX), Y9, Y0
-	VFMADD231PD  -96(BX), Y9, Y1
-	VFMADD231PD  -64(BX), Y9, Y2
-	VFMADD231PD  -32(BX), Y9, Y3
-	VFMADD231PD  (BX), Y9, Y4
-	VFMADD231PD  32(BX), Y9, Y5
-	VFMADD231PD  64(BX), Y9, Y6
-	VFMADD231PD  96(BX), Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func muladd_mcm<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_mcm<>(SB), NOSPLIT|NOFRAME, $0
+from25:
+	// MulAdd mcm
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         12(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x10, SI
 	VMOVAPD      -128(BX), Y0
 	VFMADD213PD  -128(DX), Y9, Y0
 	VMOVAPD      -96(BX), Y1
@@ -615,20 +592,20 @@ TEXT ·muladd_mcm<>(SB), NOSPLIT|NOFRAME, $0
 	VFMADD213PD  64(DX), Y9, Y6
 	VMOVAPD      96(BX), Y7
 	VFMADD213PD  96(DX), Y9, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func muladd_mcc<>()
-// Requires: AVX, FMA3
-TEXT ·muladd_mcc<>(SB), NOSPLIT|NOFRAME, $0
+from26:
+	CMPL AX, $0x0000001b
+	JAE  from27
+
+	// MulAdd mcc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         12(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x10, SI
 	VMOVAPD      -128(BX), Y0
 	VFMADD213PD  Y10, Y9, Y0
 	VMOVAPD      -96(BX), Y1
@@ -645,14 +622,539 @@ TEXT ·muladd_mcc<>(SB), NOSPLIT|NOFRAME, $0
 	VFMADD213PD  Y10, Y9, Y6
 	VMOVAPD      96(BX), Y7
 	VFMADD213PD  Y10, Y9, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_aaa<>()
-// Requires: FMA3
-TEXT ·mulsub_aaa<>(SB), NOSPLIT|NOFRAME, $0
+from27:
+	// SubMul aaa
+	ADDQ         $0x04, SI
+	VFNMADD231PD Y0, Y0, Y0
+	VFNMADD231PD Y1, Y1, Y1
+	VFNMADD231PD Y2, Y2, Y2
+	VFNMADD231PD Y3, Y3, Y3
+	VFNMADD231PD Y4, Y4, Y4
+	VFNMADD231PD Y5, Y5, Y5
+	VFNMADD231PD Y6, Y6, Y6
+	VFNMADD231PD Y7, Y7, Y7
+	JMP          next
+
+from28:
+	CMPL AX, $0x00000021
+	JAE  from33
+	CMPL AX, $0x0000001f
+	JAE  from31
+	CMPL AX, $0x0000001d
+	JAE  from29
+
+	// SubMul aam
+	MOVL         4(SI), DX
+	ADDQ         DI, DX
+	ADDQ         $0x08, SI
+	VFNMADD213PD -128(DX), Y0, Y0
+	VFNMADD213PD -96(DX), Y1, Y1
+	VFNMADD213PD -64(DX), Y2, Y2
+	VFNMADD213PD -32(DX), Y3, Y3
+	VFNMADD213PD (DX), Y4, Y4
+	VFNMADD213PD 32(DX), Y5, Y5
+	VFNMADD213PD 64(DX), Y6, Y6
+	VFNMADD213PD 96(DX), Y7, Y7
+	JMP          next
+
+from29:
+	CMPL AX, $0x0000001e
+	JAE  from30
+
+	// SubMul aac
+	MOVL         4(SI), DX
+	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x08, SI
+	VFNMADD213PD Y10, Y0, Y0
+	VFNMADD213PD Y10, Y1, Y1
+	VFNMADD213PD Y10, Y2, Y2
+	VFNMADD213PD Y10, Y3, Y3
+	VFNMADD213PD Y10, Y4, Y4
+	VFNMADD213PD Y10, Y5, Y5
+	VFNMADD213PD Y10, Y6, Y6
+	VFNMADD213PD Y10, Y7, Y7
+	JMP          next
+
+from30:
+	// SubMul ama
+	MOVL         4(SI), CX
+	ADDQ         DI, CX
+	ADDQ         $0x08, SI
+	VFNMADD231PD -128(CX), Y0, Y0
+	VFNMADD231PD -96(CX), Y1, Y1
+	VFNMADD231PD -64(CX), Y2, Y2
+	VFNMADD231PD -32(CX), Y3, Y3
+	VFNMADD231PD (CX), Y4, Y4
+	VFNMADD231PD 32(CX), Y5, Y5
+	VFNMADD231PD 64(CX), Y6, Y6
+	VFNMADD231PD 96(CX), Y7, Y7
+	JMP          next
+
+from31:
+	CMPL AX, $0x00000020
+	JAE  from32
+
+	// SubMul amm
+	MOVL         4(SI), CX
+	ADDQ         DI, CX
+	MOVL         8(SI), DX
+	ADDQ         DI, DX
+	ADDQ         $0x0c, SI
+	VMOVAPD      -128(DX), Y11
+	VFNMADD132PD -128(CX), Y11, Y0
+	VMOVAPD      -96(DX), Y11
+	VFNMADD132PD -96(CX), Y11, Y1
+	VMOVAPD      -64(DX), Y11
+	VFNMADD132PD -64(CX), Y11, Y2
+	VMOVAPD      -32(DX), Y11
+	VFNMADD132PD -32(CX), Y11, Y3
+	VMOVAPD      (DX), Y11
+	VFNMADD132PD (CX), Y11, Y4
+	VMOVAPD      32(DX), Y11
+	VFNMADD132PD 32(CX), Y11, Y5
+	VMOVAPD      64(DX), Y11
+	VFNMADD132PD 64(CX), Y11, Y6
+	VMOVAPD      96(DX), Y11
+	VFNMADD132PD 96(CX), Y11, Y7
+	JMP          next
+
+from32:
+	// SubMul amc
+	MOVL         4(SI), CX
+	ADDQ         DI, CX
+	MOVL         8(SI), DX
+	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
+	VFNMADD132PD -128(CX), Y10, Y0
+	VFNMADD132PD -96(CX), Y10, Y1
+	VFNMADD132PD -64(CX), Y10, Y2
+	VFNMADD132PD -32(CX), Y10, Y3
+	VFNMADD132PD (CX), Y10, Y4
+	VFNMADD132PD 32(CX), Y10, Y5
+	VFNMADD132PD 64(CX), Y10, Y6
+	VFNMADD132PD 96(CX), Y10, Y7
+	JMP          next
+
+from33:
+	CMPL AX, $0x00000024
+	JAE  from36
+	CMPL AX, $0x00000022
+	JAE  from34
+
+	// SubMul aca
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
+	VFNMADD231PD Y9, Y0, Y0
+	VFNMADD231PD Y9, Y1, Y1
+	VFNMADD231PD Y9, Y2, Y2
+	VFNMADD231PD Y9, Y3, Y3
+	VFNMADD231PD Y9, Y4, Y4
+	VFNMADD231PD Y9, Y5, Y5
+	VFNMADD231PD Y9, Y6, Y6
+	VFNMADD231PD Y9, Y7, Y7
+	JMP          next
+
+from34:
+	CMPL AX, $0x00000023
+	JAE  from35
+
+	// SubMul acm
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	MOVL         8(SI), DX
+	ADDQ         DI, DX
+	ADDQ         $0x0c, SI
+	VFNMADD213PD -128(DX), Y9, Y0
+	VFNMADD213PD -96(DX), Y9, Y1
+	VFNMADD213PD -64(DX), Y9, Y2
+	VFNMADD213PD -32(DX), Y9, Y3
+	VFNMADD213PD (DX), Y9, Y4
+	VFNMADD213PD 32(DX), Y9, Y5
+	VFNMADD213PD 64(DX), Y9, Y6
+	VFNMADD213PD 96(DX), Y9, Y7
+	JMP          next
+
+from35:
+	// SubMul acc
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	MOVL         8(SI), DX
+	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
+	VFNMADD213PD Y10, Y9, Y0
+	VFNMADD213PD Y10, Y9, Y1
+	VFNMADD213PD Y10, Y9, Y2
+	VFNMADD213PD Y10, Y9, Y3
+	VFNMADD213PD Y10, Y9, Y4
+	VFNMADD213PD Y10, Y9, Y5
+	VFNMADD213PD Y10, Y9, Y6
+	VFNMADD213PD Y10, Y9, Y7
+	JMP          next
+
+from36:
+	CMPL AX, $0x00000025
+	JAE  from37
+
+	// SubMul mmm
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	ADDQ         DI, CX
+	MOVL         12(SI), DX
+	ADDQ         DI, DX
+	ADDQ         $0x10, SI
+	VMOVAPD      -128(BX), Y0
+	VMOVAPD      -128(DX), Y11
+	VFNMADD132PD -128(CX), Y11, Y0
+	VMOVAPD      -96(BX), Y1
+	VMOVAPD      -96(DX), Y11
+	VFNMADD132PD -96(CX), Y11, Y1
+	VMOVAPD      -64(BX), Y2
+	VMOVAPD      -64(DX), Y11
+	VFNMADD132PD -64(CX), Y11, Y2
+	VMOVAPD      -32(BX), Y3
+	VMOVAPD      -32(DX), Y11
+	VFNMADD132PD -32(CX), Y11, Y3
+	VMOVAPD      (BX), Y4
+	VMOVAPD      (DX), Y11
+	VFNMADD132PD (CX), Y11, Y4
+	VMOVAPD      32(BX), Y5
+	VMOVAPD      32(DX), Y11
+	VFNMADD132PD 32(CX), Y11, Y5
+	VMOVAPD      64(BX), Y6
+	VMOVAPD      64(DX), Y11
+	VFNMADD132PD 64(CX), Y11, Y6
+	VMOVAPD      96(BX), Y7
+	VMOVAPD      96(DX), Y11
+	VFNMADD132PD 96(CX), Y11, Y7
+	JMP          next
+
+from37:
+	CMPL AX, $0x00000026
+	JAE  from38
+
+	// SubMul mmc
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	ADDQ         DI, CX
+	MOVL         12(SI), DX
+	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x10, SI
+	VMOVAPD      -128(BX), Y0
+	VFNMADD132PD -128(CX), Y10, Y0
+	VMOVAPD      -96(BX), Y1
+	VFNMADD132PD -96(CX), Y10, Y1
+	VMOVAPD      -64(BX), Y2
+	VFNMADD132PD -64(CX), Y10, Y2
+	VMOVAPD      -32(BX), Y3
+	VFNMADD132PD -32(CX), Y10, Y3
+	VMOVAPD      (BX), Y4
+	VFNMADD132PD (CX), Y10, Y4
+	VMOVAPD      32(BX), Y5
+	VFNMADD132PD 32(CX), Y10, Y5
+	VMOVAPD      64(BX), Y6
+	VFNMADD132PD 64(CX), Y10, Y6
+	VMOVAPD      96(BX), Y7
+	VFNMADD132PD 96(CX), Y10, Y7
+	JMP          next
+
+from38:
+	// SubMul mca
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
+	VFNMADD231PD -128(BX), Y9, Y0
+	VFNMADD231PD -96(BX), Y9, Y1
+	VFNMADD231PD -64(BX), Y9, Y2
+	VFNMADD231PD -32(BX), Y9, Y3
+	VFNMADD231PD (BX), Y9, Y4
+	VFNMADD231PD 32(BX), Y9, Y5
+	VFNMADD231PD 64(BX), Y9, Y6
+	VFNMADD231PD 96(BX), Y9, Y7
+	JMP          next
+
+from39:
+	CMPL AX, $0x00000035
+	JAE  from53
+	CMPL AX, $0x0000002c
+	JAE  from44
+	CMPL AX, $0x0000002a
+	JAE  from42
+	CMPL AX, $0x00000028
+	JAE  from40
+
+	// SubMul mcm
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	MOVL         12(SI), DX
+	ADDQ         DI, DX
+	ADDQ         $0x10, SI
+	VMOVAPD      -128(BX), Y0
+	VFNMADD213PD -128(DX), Y9, Y0
+	VMOVAPD      -96(BX), Y1
+	VFNMADD213PD -96(DX), Y9, Y1
+	VMOVAPD      -64(BX), Y2
+	VFNMADD213PD -64(DX), Y9, Y2
+	VMOVAPD      -32(BX), Y3
+	VFNMADD213PD -32(DX), Y9, Y3
+	VMOVAPD      (BX), Y4
+	VFNMADD213PD (DX), Y9, Y4
+	VMOVAPD      32(BX), Y5
+	VFNMADD213PD 32(DX), Y9, Y5
+	VMOVAPD      64(BX), Y6
+	VFNMADD213PD 64(DX), Y9, Y6
+	VMOVAPD      96(BX), Y7
+	VFNMADD213PD 96(DX), Y9, Y7
+	JMP          next
+
+from40:
+	CMPL AX, $0x00000029
+	JAE  from41
+
+	// SubMul mcc
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	MOVL         12(SI), DX
+	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x10, SI
+	VMOVAPD      -128(BX), Y0
+	VFNMADD213PD Y10, Y9, Y0
+	VMOVAPD      -96(BX), Y1
+	VFNMADD213PD Y10, Y9, Y1
+	VMOVAPD      -64(BX), Y2
+	VFNMADD213PD Y10, Y9, Y2
+	VMOVAPD      -32(BX), Y3
+	VFNMADD213PD Y10, Y9, Y3
+	VMOVAPD      (BX), Y4
+	VFNMADD213PD Y10, Y9, Y4
+	VMOVAPD      32(BX), Y5
+	VFNMADD213PD Y10, Y9, Y5
+	VMOVAPD      64(BX), Y6
+	VFNMADD213PD Y10, Y9, Y6
+	VMOVAPD      96(BX), Y7
+	VFNMADD213PD Y10, Y9, Y7
+	JMP          next
+
+from41:
+	// Sub aa
+	ADDQ   $0x04, SI
+	VSUBPD Y0, Y0, Y0
+	VSUBPD Y1, Y1, Y1
+	VSUBPD Y2, Y2, Y2
+	VSUBPD Y3, Y3, Y3
+	VSUBPD Y4, Y4, Y4
+	VSUBPD Y5, Y5, Y5
+	VSUBPD Y6, Y6, Y6
+	VSUBPD Y7, Y7, Y7
+	JMP    next
+
+from42:
+	CMPL AX, $0x0000002b
+	JAE  from43
+
+	// Sub am
+	MOVL   4(SI), CX
+	ADDQ   DI, CX
+	ADDQ   $0x08, SI
+	VSUBPD -128(CX), Y0, Y0
+	VSUBPD -96(CX), Y1, Y1
+	VSUBPD -64(CX), Y2, Y2
+	VSUBPD -32(CX), Y3, Y3
+	VSUBPD (CX), Y4, Y4
+	VSUBPD 32(CX), Y5, Y5
+	VSUBPD 64(CX), Y6, Y6
+	VSUBPD 96(CX), Y7, Y7
+	JMP    next
+
+from43:
+	// Sub ac
+	MOVL         4(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
+	VSUBPD       Y9, Y0, Y0
+	VSUBPD       Y9, Y1, Y1
+	VSUBPD       Y9, Y2, Y2
+	VSUBPD       Y9, Y3, Y3
+	VSUBPD       Y9, Y4, Y4
+	VSUBPD       Y9, Y5, Y5
+	VSUBPD       Y9, Y6, Y6
+	VSUBPD       Y9, Y7, Y7
+	JMP          next
+
+from44:
+	CMPL AX, $0x0000002f
+	JAE  from47
+	CMPL AX, $0x0000002d
+	JAE  from45
+
+	// Sub mm
+	MOVL    4(SI), BX
+	ADDQ    DI, BX
+	MOVL    8(SI), CX
+	ADDQ    DI, CX
+	ADDQ    $0x0c, SI
+	VMOVAPD -128(BX), Y11
+	VSUBPD  -128(CX), Y11, Y0
+	VMOVAPD -96(BX), Y11
+	VSUBPD  -96(CX), Y11, Y1
+	VMOVAPD -64(BX), Y11
+	VSUBPD  -64(CX), Y11, Y2
+	VMOVAPD -32(BX), Y11
+	VSUBPD  -32(CX), Y11, Y3
+	VMOVAPD (BX), Y11
+	VSUBPD  (CX), Y11, Y4
+	VMOVAPD 32(BX), Y11
+	VSUBPD  32(CX), Y11, Y5
+	VMOVAPD 64(BX), Y11
+	VSUBPD  64(CX), Y11, Y6
+	VMOVAPD 96(BX), Y11
+	VSUBPD  96(CX), Y11, Y7
+	JMP     next
+
+from45:
+	CMPL AX, $0x0000002e
+	JAE  from46
+
+	// Sub mc
+	MOVL         4(SI), BX
+	ADDQ         DI, BX
+	MOVL         8(SI), CX
+	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
+	VMOVAPD      -128(BX), Y11
+	VSUBPD       Y9, Y11, Y0
+	VMOVAPD      -96(BX), Y11
+	VSUBPD       Y9, Y11, Y1
+	VMOVAPD      -64(BX), Y11
+	VSUBPD       Y9, Y11, Y2
+	VMOVAPD      -32(BX), Y11
+	VSUBPD       Y9, Y11, Y3
+	VMOVAPD      (BX), Y11
+	VSUBPD       Y9, Y11, Y4
+	VMOVAPD      32(BX), Y11
+	VSUBPD       Y9, Y11, Y5
+	VMOVAPD      64(BX), Y11
+	VSUBPD       Y9, Y11, Y6
+	VMOVAPD      96(BX), Y11
+	VSUBPD       Y9, Y11, Y7
+	JMP          next
+
+from46:
+	// Sub ma
+	MOVL    4(SI), BX
+	ADDQ    DI, BX
+	ADDQ    $0x08, SI
+	VMOVAPD -128(BX), Y11
+	VSUBPD  Y0, Y11, Y0
+	VMOVAPD -96(BX), Y11
+	VSUBPD  Y1, Y11, Y1
+	VMOVAPD -64(BX), Y11
+	VSUBPD  Y2, Y11, Y2
+	VMOVAPD -32(BX), Y11
+	VSUBPD  Y3, Y11, Y3
+	VMOVAPD (BX), Y11
+	VSUBPD  Y4, Y11, Y4
+	VMOVAPD 32(BX), Y11
+	VSUBPD  Y5, Y11, Y5
+	VMOVAPD 64(BX), Y11
+	VSUBPD  Y6, Y11, Y6
+	VMOVAPD 96(BX), Y11
+	VSUBPD  Y7, Y11, Y7
+	JMP     next
+
+from47:
+	CMPL AX, $0x00000030
+	JAE  from48
+
+	// Sub ca
+	MOVL         4(SI), BX
+	VBROADCASTSD (R8)(BX*1), Y8
+	ADDQ         $0x08, SI
+	VSUBPD       Y0, Y8, Y0
+	VSUBPD       Y1, Y8, Y1
+	VSUBPD       Y2, Y8, Y2
+	VSUBPD       Y3, Y8, Y3
+	VSUBPD       Y4, Y8, Y4
+	VSUBPD       Y5, Y8, Y5
+	VSUBPD       Y6, Y8, Y6
+	VSUBPD       Y7, Y8, Y7
+	JMP          next
+
+from48:
+	CMPL AX, $0x00000031
+	JAE  from49
+
+	// Sub cm
+	MOVL         4(SI), BX
+	VBROADCASTSD (R8)(BX*1), Y8
+	MOVL         8(SI), CX
+	ADDQ         DI, CX
+	ADDQ         $0x0c, SI
+	VSUBPD       -128(CX), Y8, Y0
+	VSUBPD       -96(CX), Y8, Y1
+	VSUBPD       -64(CX), Y8, Y2
+	VSUBPD       -32(CX), Y8, Y3
+	VSUBPD       (CX), Y8, Y4
+	VSUBPD       32(CX), Y8, Y5
+	VSUBPD       64(CX), Y8, Y6
+	VSUBPD       96(CX), Y8, Y7
+	JMP          next
+
+from49:
+	CMPL AX, $0x00000033
+	JAE  from51
+	CMPL AX, $0x00000032
+	JAE  from50
+
+	// Leave a
+	JMP leave
+
+from50:
+	// Copy m
+	MOVL    4(SI), BX
+	ADDQ    DI, BX
+	ADDQ    $0x08, SI
+	VMOVAPD -128(BX), Y0
+	VMOVAPD -96(BX), Y1
+	VMOVAPD -64(BX), Y2
+	VMOVAPD -32(BX), Y3
+	VMOVAPD (BX), Y4
+	VMOVAPD 32(BX), Y5
+	VMOVAPD 64(BX), Y6
+	VMOVAPD 96(BX), Y7
+	JMP     next
+
+from51:
+	CMPL AX, $0x00000034
+	JAE  from52
+
+	// Copy c
+	MOVL         4(SI), BX
+	VBROADCASTSD (R8)(BX*1), Y8
+	ADDQ         $0x08, SI
+	VMOVAPD      Y8, Y0
+	VMOVAPD      Y8, Y1
+	VMOVAPD      Y8, Y2
+	VMOVAPD      Y8, Y3
+	VMOVAPD      Y8, Y4
+	VMOVAPD      Y8, Y5
+	VMOVAPD      Y8, Y6
+	VMOVAPD      Y8, Y7
+	JMP          next
+
+from52:
+	// MulSub aaa
+	ADDQ        $0x04, SI
 	VFMSUB231PD Y0, Y0, Y0
 	VFMSUB231PD Y1, Y1, Y1
 	VFMSUB231PD Y2, Y2, Y2
@@ -661,16 +1163,26 @@ TEXT ·mulsub_aaa<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB231PD Y5, Y5, Y5
 	VFMSUB231PD Y6, Y6, Y6
 	VFMSUB231PD Y7, Y7, Y7
-	ADDQ        $0x04, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
+	JMP         next
 
-// func mulsub_aam<>()
-// Requires: FMA3
-TEXT ·mulsub_aam<>(SB), NOSPLIT|NOFRAME, $0
+from53:
+	CMPL AX, $0x00000055
+	JAE  from85
+	CMPL AX, $0x00000045
+	JAE  from69
+	CMPL AX, $0x0000003d
+	JAE  from61
+	CMPL AX, $0x00000039
+	JAE  from57
+	CMPL AX, $0x00000037
+	JAE  from55
+	CMPL AX, $0x00000036
+	JAE  from54
+
+	// MulSub aam
 	MOVL        4(SI), DX
 	ADDQ        DI, DX
+	ADDQ        $0x08, SI
 	VFMSUB213PD -128(DX), Y0, Y0
 	VFMSUB213PD -96(DX), Y1, Y1
 	VFMSUB213PD -64(DX), Y2, Y2
@@ -679,16 +1191,13 @@ TEXT ·mulsub_aam<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB213PD 32(DX), Y5, Y5
 	VFMSUB213PD 64(DX), Y6, Y6
 	VFMSUB213PD 96(DX), Y7, Y7
-	ADDQ        $0x08, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
+	JMP         next
 
-// func mulsub_aac<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_aac<>(SB), NOSPLIT|NOFRAME, $0
+from54:
+	// MulSub aac
 	MOVL         4(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x08, SI
 	VFMSUB213PD  Y10, Y0, Y0
 	VFMSUB213PD  Y10, Y1, Y1
 	VFMSUB213PD  Y10, Y2, Y2
@@ -697,16 +1206,16 @@ TEXT ·mulsub_aac<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB213PD  Y10, Y5, Y5
 	VFMSUB213PD  Y10, Y6, Y6
 	VFMSUB213PD  Y10, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_ama<>()
-// Requires: FMA3
-TEXT ·mulsub_ama<>(SB), NOSPLIT|NOFRAME, $0
+from55:
+	CMPL AX, $0x00000038
+	JAE  from56
+
+	// MulSub ama
 	MOVL        4(SI), CX
 	ADDQ        DI, CX
+	ADDQ        $0x08, SI
 	VFMSUB231PD -128(CX), Y0, Y0
 	VFMSUB231PD -96(CX), Y1, Y1
 	VFMSUB231PD -64(CX), Y2, Y2
@@ -715,18 +1224,15 @@ TEXT ·mulsub_ama<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB231PD 32(CX), Y5, Y5
 	VFMSUB231PD 64(CX), Y6, Y6
 	VFMSUB231PD 96(CX), Y7, Y7
-	ADDQ        $0x08, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
+	JMP         next
 
-// func mulsub_amm<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_amm<>(SB), NOSPLIT|NOFRAME, $0
+from56:
+	// MulSub amm
 	MOVL        4(SI), CX
 	ADDQ        DI, CX
 	MOVL        8(SI), DX
 	ADDQ        DI, DX
+	ADDQ        $0x0c, SI
 	VMOVAPD     -128(DX), Y11
 	VFMSUB132PD -128(CX), Y11, Y0
 	VMOVAPD     -96(DX), Y11
@@ -743,18 +1249,20 @@ TEXT ·mulsub_amm<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB132PD 64(CX), Y11, Y6
 	VMOVAPD     96(DX), Y11
 	VFMSUB132PD 96(CX), Y11, Y7
-	ADDQ        $0x0c, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
+	JMP         next
 
-// func mulsub_amc<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_amc<>(SB), NOSPLIT|NOFRAME, $0
+from57:
+	CMPL AX, $0x0000003b
+	JAE  from59
+	CMPL AX, $0x0000003a
+	JAE  from58
+
+	// MulSub amc
 	MOVL         4(SI), CX
 	ADDQ         DI, CX
 	MOVL         8(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
 	VFMSUB132PD  -128(CX), Y10, Y0
 	VFMSUB132PD  -96(CX), Y10, Y1
 	VFMSUB132PD  -64(CX), Y10, Y2
@@ -763,16 +1271,13 @@ TEXT ·mulsub_amc<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB132PD  32(CX), Y10, Y5
 	VFMSUB132PD  64(CX), Y10, Y6
 	VFMSUB132PD  96(CX), Y10, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_aca<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_aca<>(SB), NOSPLIT|NOFRAME, $0
+from58:
+	// MulSub aca
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
 	VFMSUB231PD  Y9, Y0, Y0
 	VFMSUB231PD  Y9, Y1, Y1
 	VFMSUB231PD  Y9, Y2, Y2
@@ -781,18 +1286,18 @@ TEXT ·mulsub_aca<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB231PD  Y9, Y5, Y5
 	VFMSUB231PD  Y9, Y6, Y6
 	VFMSUB231PD  Y9, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_acm<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_acm<>(SB), NOSPLIT|NOFRAME, $0
+from59:
+	CMPL AX, $0x0000003c
+	JAE  from60
+
+	// MulSub acm
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         8(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x0c, SI
 	VFMSUB213PD  -128(DX), Y9, Y0
 	VFMSUB213PD  -96(DX), Y9, Y1
 	VFMSUB213PD  -64(DX), Y9, Y2
@@ -801,18 +1306,15 @@ TEXT ·mulsub_acm<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB213PD  32(DX), Y9, Y5
 	VFMSUB213PD  64(DX), Y9, Y6
 	VFMSUB213PD  96(DX), Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_acc<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_acc<>(SB), NOSPLIT|NOFRAME, $0
+from60:
+	// MulSub acc
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         8(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
 	VFMSUB213PD  Y10, Y9, Y0
 	VFMSUB213PD  Y10, Y9, Y1
 	VFMSUB213PD  Y10, Y9, Y2
@@ -821,18 +1323,22 @@ TEXT ·mulsub_acc<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB213PD  Y10, Y9, Y5
 	VFMSUB213PD  Y10, Y9, Y6
 	VFMSUB213PD  Y10, Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_mma<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_mma<>(SB), NOSPLIT|NOFRAME, $0
+from61:
+	CMPL AX, $0x00000041
+	JAE  from65
+	CMPL AX, $0x0000003f
+	JAE  from63
+	CMPL AX, $0x0000003e
+	JAE  from62
+
+	// MulSub mma
 	MOVL        4(SI), BX
 	ADDQ        DI, BX
 	MOVL        8(SI), CX
 	ADDQ        DI, CX
+	ADDQ        $0x0c, SI
 	VMOVAPD     -128(CX), Y11
 	VFMSUB231PD -128(BX), Y11, Y0
 	VMOVAPD     -96(CX), Y11
@@ -849,20 +1355,17 @@ TEXT ·mulsub_mma<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB231PD 64(BX), Y11, Y6
 	VMOVAPD     96(CX), Y11
 	VFMSUB231PD 96(BX), Y11, Y7
-	ADDQ        $0x0c, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
+	JMP         next
 
-// func mulsub_mmm<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_mmm<>(SB), NOSPLIT|NOFRAME, $0
+from62:
+	// MulSub mmm
 	MOVL        4(SI), BX
 	ADDQ        DI, BX
 	MOVL        8(SI), CX
 	ADDQ        DI, CX
 	MOVL        12(SI), DX
 	ADDQ        DI, DX
+	ADDQ        $0x10, SI
 	VMOVAPD     -128(BX), Y0
 	VMOVAPD     -128(DX), Y11
 	VFMSUB132PD -128(CX), Y11, Y0
@@ -887,20 +1390,20 @@ TEXT ·mulsub_mmm<>(SB), NOSPLIT|NOFRAME, $0
 	VMOVAPD     96(BX), Y7
 	VMOVAPD     96(DX), Y11
 	VFMSUB132PD 96(CX), Y11, Y7
-	ADDQ        $0x10, SI
-	MOVL        (SI), AX
-	MOVQ        (R9)(AX*8), AX
-	JMP         AX
+	JMP         next
 
-// func mulsub_mmc<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_mmc<>(SB), NOSPLIT|NOFRAME, $0
+from63:
+	CMPL AX, $0x00000040
+	JAE  from64
+
+	// MulSub mmc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	ADDQ         DI, CX
 	MOVL         12(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x10, SI
 	VMOVAPD      -128(BX), Y0
 	VFMSUB132PD  -128(CX), Y10, Y0
 	VMOVAPD      -96(BX), Y1
@@ -917,18 +1420,15 @@ TEXT ·mulsub_mmc<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB132PD  64(CX), Y10, Y6
 	VMOVAPD      96(BX), Y7
 	VFMSUB132PD  96(CX), Y10, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_mca<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_mca<>(SB), NOSPLIT|NOFRAME, $0
+from64:
+	// MulSub mca
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
 	VFMSUB231PD  -128(BX), Y9, Y0
 	VFMSUB231PD  -96(BX), Y9, Y1
 	VFMSUB231PD  -64(BX), Y9, Y2
@@ -937,20 +1437,22 @@ TEXT ·mulsub_mca<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB231PD  32(BX), Y9, Y5
 	VFMSUB231PD  64(BX), Y9, Y6
 	VFMSUB231PD  96(BX), Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_mcm<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_mcm<>(SB), NOSPLIT|NOFRAME, $0
+from65:
+	CMPL AX, $0x00000043
+	JAE  from67
+	CMPL AX, $0x00000042
+	JAE  from66
+
+	// MulSub mcm
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         12(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x10, SI
 	VMOVAPD      -128(BX), Y0
 	VFMSUB213PD  -128(DX), Y9, Y0
 	VMOVAPD      -96(BX), Y1
@@ -967,20 +1469,17 @@ TEXT ·mulsub_mcm<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB213PD  64(DX), Y9, Y6
 	VMOVAPD      96(BX), Y7
 	VFMSUB213PD  96(DX), Y9, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mulsub_mcc<>()
-// Requires: AVX, FMA3
-TEXT ·mulsub_mcc<>(SB), NOSPLIT|NOFRAME, $0
+from66:
+	// MulSub mcc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         12(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x10, SI
 	VMOVAPD      -128(BX), Y0
 	VFMSUB213PD  Y10, Y9, Y0
 	VMOVAPD      -96(BX), Y1
@@ -997,538 +1496,14 @@ TEXT ·mulsub_mcc<>(SB), NOSPLIT|NOFRAME, $0
 	VFMSUB213PD  Y10, Y9, Y6
 	VMOVAPD      96(BX), Y7
 	VFMSUB213PD  Y10, Y9, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func submul_aaa<>()
-// Requires: FMA3
-TEXT ·submul_aaa<>(SB), NOSPLIT|NOFRAME, $0
-	VFNMADD231PD Y0, Y0, Y0
-	VFNMADD231PD Y1, Y1, Y1
-	VFNMADD231PD Y2, Y2, Y2
-	VFNMADD231PD Y3, Y3, Y3
-	VFNMADD231PD Y4, Y4, Y4
-	VFNMADD231PD Y5, Y5, Y5
-	VFNMADD231PD Y6, Y6, Y6
-	VFNMADD231PD Y7, Y7, Y7
-	ADDQ         $0x04, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+from67:
+	CMPL AX, $0x00000044
+	JAE  from68
 
-// func submul_aam<>()
-// Requires: FMA3
-TEXT ·submul_aam<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), DX
-	ADDQ         DI, DX
-	VFNMADD213PD -128(DX), Y0, Y0
-	VFNMADD213PD -96(DX), Y1, Y1
-	VFNMADD213PD -64(DX), Y2, Y2
-	VFNMADD213PD -32(DX), Y3, Y3
-	VFNMADD213PD (DX), Y4, Y4
-	VFNMADD213PD 32(DX), Y5, Y5
-	VFNMADD213PD 64(DX), Y6, Y6
-	VFNMADD213PD 96(DX), Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_aac<>()
-// Requires: AVX, FMA3
-TEXT ·submul_aac<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), DX
-	VBROADCASTSD (R8)(DX*1), Y10
-	VFNMADD213PD Y10, Y0, Y0
-	VFNMADD213PD Y10, Y1, Y1
-	VFNMADD213PD Y10, Y2, Y2
-	VFNMADD213PD Y10, Y3, Y3
-	VFNMADD213PD Y10, Y4, Y4
-	VFNMADD213PD Y10, Y5, Y5
-	VFNMADD213PD Y10, Y6, Y6
-	VFNMADD213PD Y10, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_ama<>()
-// Requires: FMA3
-TEXT ·submul_ama<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	ADDQ         DI, CX
-	VFNMADD231PD -128(CX), Y0, Y0
-	VFNMADD231PD -96(CX), Y1, Y1
-	VFNMADD231PD -64(CX), Y2, Y2
-	VFNMADD231PD -32(CX), Y3, Y3
-	VFNMADD231PD (CX), Y4, Y4
-	VFNMADD231PD 32(CX), Y5, Y5
-	VFNMADD231PD 64(CX), Y6, Y6
-	VFNMADD231PD 96(CX), Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_amm<>()
-// Requires: AVX, FMA3
-TEXT ·submul_amm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	ADDQ         DI, CX
-	MOVL         8(SI), DX
-	ADDQ         DI, DX
-	VMOVAPD      -128(DX), Y11
-	VFNMADD132PD -128(CX), Y11, Y0
-	VMOVAPD      -96(DX), Y11
-	VFNMADD132PD -96(CX), Y11, Y1
-	VMOVAPD      -64(DX), Y11
-	VFNMADD132PD -64(CX), Y11, Y2
-	VMOVAPD      -32(DX), Y11
-	VFNMADD132PD -32(CX), Y11, Y3
-	VMOVAPD      (DX), Y11
-	VFNMADD132PD (CX), Y11, Y4
-	VMOVAPD      32(DX), Y11
-	VFNMADD132PD 32(CX), Y11, Y5
-	VMOVAPD      64(DX), Y11
-	VFNMADD132PD 64(CX), Y11, Y6
-	VMOVAPD      96(DX), Y11
-	VFNMADD132PD 96(CX), Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_amc<>()
-// Requires: AVX, FMA3
-TEXT ·submul_amc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	ADDQ         DI, CX
-	MOVL         8(SI), DX
-	VBROADCASTSD (R8)(DX*1), Y10
-	VFNMADD132PD -128(CX), Y10, Y0
-	VFNMADD132PD -96(CX), Y10, Y1
-	VFNMADD132PD -64(CX), Y10, Y2
-	VFNMADD132PD -32(CX), Y10, Y3
-	VFNMADD132PD (CX), Y10, Y4
-	VFNMADD132PD 32(CX), Y10, Y5
-	VFNMADD132PD 64(CX), Y10, Y6
-	VFNMADD132PD 96(CX), Y10, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_aca<>()
-// Requires: AVX, FMA3
-TEXT ·submul_aca<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VFNMADD231PD Y9, Y0, Y0
-	VFNMADD231PD Y9, Y1, Y1
-	VFNMADD231PD Y9, Y2, Y2
-	VFNMADD231PD Y9, Y3, Y3
-	VFNMADD231PD Y9, Y4, Y4
-	VFNMADD231PD Y9, Y5, Y5
-	VFNMADD231PD Y9, Y6, Y6
-	VFNMADD231PD Y9, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_acm<>()
-// Requires: AVX, FMA3
-TEXT ·submul_acm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	MOVL         8(SI), DX
-	ADDQ         DI, DX
-	VFNMADD213PD -128(DX), Y9, Y0
-	VFNMADD213PD -96(DX), Y9, Y1
-	VFNMADD213PD -64(DX), Y9, Y2
-	VFNMADD213PD -32(DX), Y9, Y3
-	VFNMADD213PD (DX), Y9, Y4
-	VFNMADD213PD 32(DX), Y9, Y5
-	VFNMADD213PD 64(DX), Y9, Y6
-	VFNMADD213PD 96(DX), Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_acc<>()
-// Requires: AVX, FMA3
-TEXT ·submul_acc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	MOVL         8(SI), DX
-	VBROADCASTSD (R8)(DX*1), Y10
-	VFNMADD213PD Y10, Y9, Y0
-	VFNMADD213PD Y10, Y9, Y1
-	VFNMADD213PD Y10, Y9, Y2
-	VFNMADD213PD Y10, Y9, Y3
-	VFNMADD213PD Y10, Y9, Y4
-	VFNMADD213PD Y10, Y9, Y5
-	VFNMADD213PD Y10, Y9, Y6
-	VFNMADD213PD Y10, Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_mma<>()
-// Requires: AVX, FMA3
-TEXT ·submul_mma<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	ADDQ         DI, CX
-	VMOVAPD      -128(CX), Y11
-	VFNMADD231PD -128(BX), Y11, Y0
-	VMOVAPD      -96(CX), Y11
-	VFNMADD231PD -96(BX), Y11, Y1
-	VMOVAPD      -64(CX), Y11
-	VFNMADD231PD -64(BX), Y11, Y2
-	VMOVAPD      -32(CX), Y11
-	VFNMADD231PD -32(BX), Y11, Y3
-	VMOVAPD      (CX), Y11
-	VFNMADD231PD (BX), Y11, Y4
-	VMOVAPD      32(CX), Y11
-	VFNMADD231PD 32(BX), Y11, Y5
-	VMOVAPD      64(CX), Y11
-	VFNMADD231PD 64(BX), Y11, Y6
-	VMOVAPD      96(CX), Y11
-	VFNMADD231PD 96(BX), Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_mmm<>()
-// Requires: AVX, FMA3
-TEXT ·submul_mmm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	ADDQ         DI, CX
-	MOVL         12(SI), DX
-	ADDQ         DI, DX
-	VMOVAPD      -128(BX), Y0
-	VMOVAPD      -128(DX), Y11
-	VFNMADD132PD -128(CX), Y11, Y0
-	VMOVAPD      -96(BX), Y1
-	VMOVAPD      -96(DX), Y11
-	VFNMADD132PD -96(CX), Y11, Y1
-	VMOVAPD      -64(BX), Y2
-	VMOVAPD      -64(DX), Y11
-	VFNMADD132PD -64(CX), Y11, Y2
-	VMOVAPD      -32(BX), Y3
-	VMOVAPD      -32(DX), Y11
-	VFNMADD132PD -32(CX), Y11, Y3
-	VMOVAPD      (BX), Y4
-	VMOVAPD      (DX), Y11
-	VFNMADD132PD (CX), Y11, Y4
-	VMOVAPD      32(BX), Y5
-	VMOVAPD      32(DX), Y11
-	VFNMADD132PD 32(CX), Y11, Y5
-	VMOVAPD      64(BX), Y6
-	VMOVAPD      64(DX), Y11
-	VFNMADD132PD 64(CX), Y11, Y6
-	VMOVAPD      96(BX), Y7
-	VMOVAPD      96(DX), Y11
-	VFNMADD132PD 96(CX), Y11, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_mmc<>()
-// Requires: AVX, FMA3
-TEXT ·submul_mmc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	ADDQ         DI, CX
-	MOVL         12(SI), DX
-	VBROADCASTSD (R8)(DX*1), Y10
-	VMOVAPD      -128(BX), Y0
-	VFNMADD132PD -128(CX), Y10, Y0
-	VMOVAPD      -96(BX), Y1
-	VFNMADD132PD -96(CX), Y10, Y1
-	VMOVAPD      -64(BX), Y2
-	VFNMADD132PD -64(CX), Y10, Y2
-	VMOVAPD      -32(BX), Y3
-	VFNMADD132PD -32(CX), Y10, Y3
-	VMOVAPD      (BX), Y4
-	VFNMADD132PD (CX), Y10, Y4
-	VMOVAPD      32(BX), Y5
-	VFNMADD132PD 32(CX), Y10, Y5
-	VMOVAPD      64(BX), Y6
-	VFNMADD132PD 64(CX), Y10, Y6
-	VMOVAPD      96(BX), Y7
-	VFNMADD132PD 96(CX), Y10, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_mca<>()
-// Requires: AVX, FMA3
-TEXT ·submul_mca<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VFNMADD231PD -128(BX), Y9, Y0
-	VFNMADD231PD -96(BX), Y9, Y1
-	VFNMADD231PD -64(BX), Y9, Y2
-	VFNMADD231PD -32(BX), Y9, Y3
-	VFNMADD231PD (BX), Y9, Y4
-	VFNMADD231PD 32(BX), Y9, Y5
-	VFNMADD231PD 64(BX), Y9, Y6
-	VFNMADD231PD 96(BX), Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_mcm<>()
-// Requires: AVX, FMA3
-TEXT ·submul_mcm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	MOVL         12(SI), DX
-	ADDQ         DI, DX
-	VMOVAPD      -128(BX), Y0
-	VFNMADD213PD -128(DX), Y9, Y0
-	VMOVAPD      -96(BX), Y1
-	VFNMADD213PD -96(DX), Y9, Y1
-	VMOVAPD      -64(BX), Y2
-	VFNMADD213PD -64(DX), Y9, Y2
-	VMOVAPD      -32(BX), Y3
-	VFNMADD213PD -32(DX), Y9, Y3
-	VMOVAPD      (BX), Y4
-	VFNMADD213PD (DX), Y9, Y4
-	VMOVAPD      32(BX), Y5
-	VFNMADD213PD 32(DX), Y9, Y5
-	VMOVAPD      64(BX), Y6
-	VFNMADD213PD 64(DX), Y9, Y6
-	VMOVAPD      96(BX), Y7
-	VFNMADD213PD 96(DX), Y9, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func submul_mcc<>()
-// Requires: AVX, FMA3
-TEXT ·submul_mcc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	MOVL         12(SI), DX
-	VBROADCASTSD (R8)(DX*1), Y10
-	VMOVAPD      -128(BX), Y0
-	VFNMADD213PD Y10, Y9, Y0
-	VMOVAPD      -96(BX), Y1
-	VFNMADD213PD Y10, Y9, Y1
-	VMOVAPD      -64(BX), Y2
-	VFNMADD213PD Y10, Y9, Y2
-	VMOVAPD      -32(BX), Y3
-	VFNMADD213PD Y10, Y9, Y3
-	VMOVAPD      (BX), Y4
-	VFNMADD213PD Y10, Y9, Y4
-	VMOVAPD      32(BX), Y5
-	VFNMADD213PD Y10, Y9, Y5
-	VMOVAPD      64(BX), Y6
-	VFNMADD213PD Y10, Y9, Y6
-	VMOVAPD      96(BX), Y7
-	VFNMADD213PD Y10, Y9, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func sub_aa<>()
-// Requires: AVX
-TEXT ·sub_aa<>(SB), NOSPLIT|NOFRAME, $0
-	VSUBPD Y0, Y0, Y0
-	VSUBPD Y1, Y1, Y1
-	VSUBPD Y2, Y2, Y2
-	VSUBPD Y3, Y3, Y3
-	VSUBPD Y4, Y4, Y4
-	VSUBPD Y5, Y5, Y5
-	VSUBPD Y6, Y6, Y6
-	VSUBPD Y7, Y7, Y7
+	// Div aa
 	ADDQ   $0x04, SI
-	MOVL   (SI), AX
-	MOVQ   (R9)(AX*8), AX
-	JMP    AX
-
-// func sub_am<>()
-// Requires: AVX
-TEXT ·sub_am<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL   4(SI), CX
-	ADDQ   DI, CX
-	VSUBPD -128(CX), Y0, Y0
-	VSUBPD -96(CX), Y1, Y1
-	VSUBPD -64(CX), Y2, Y2
-	VSUBPD -32(CX), Y3, Y3
-	VSUBPD (CX), Y4, Y4
-	VSUBPD 32(CX), Y5, Y5
-	VSUBPD 64(CX), Y6, Y6
-	VSUBPD 96(CX), Y7, Y7
-	ADDQ   $0x08, SI
-	MOVL   (SI), AX
-	MOVQ   (R9)(AX*8), AX
-	JMP    AX
-
-// func sub_ac<>()
-// Requires: AVX
-TEXT ·sub_ac<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VSUBPD       Y9, Y0, Y0
-	VSUBPD       Y9, Y1, Y1
-	VSUBPD       Y9, Y2, Y2
-	VSUBPD       Y9, Y3, Y3
-	VSUBPD       Y9, Y4, Y4
-	VSUBPD       Y9, Y5, Y5
-	VSUBPD       Y9, Y6, Y6
-	VSUBPD       Y9, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func sub_mm<>()
-// Requires: AVX
-TEXT ·sub_mm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL    4(SI), BX
-	ADDQ    DI, BX
-	MOVL    8(SI), CX
-	ADDQ    DI, CX
-	VMOVAPD -128(BX), Y11
-	VSUBPD  -128(CX), Y11, Y0
-	VMOVAPD -96(BX), Y11
-	VSUBPD  -96(CX), Y11, Y1
-	VMOVAPD -64(BX), Y11
-	VSUBPD  -64(CX), Y11, Y2
-	VMOVAPD -32(BX), Y11
-	VSUBPD  -32(CX), Y11, Y3
-	VMOVAPD (BX), Y11
-	VSUBPD  (CX), Y11, Y4
-	VMOVAPD 32(BX), Y11
-	VSUBPD  32(CX), Y11, Y5
-	VMOVAPD 64(BX), Y11
-	VSUBPD  64(CX), Y11, Y6
-	VMOVAPD 96(BX), Y11
-	VSUBPD  96(CX), Y11, Y7
-	ADDQ    $0x0c, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
-
-// func sub_mc<>()
-// Requires: AVX
-TEXT ·sub_mc<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	ADDQ         DI, BX
-	MOVL         8(SI), CX
-	VBROADCASTSD (R8)(CX*1), Y9
-	VMOVAPD      -128(BX), Y11
-	VSUBPD       Y9, Y11, Y0
-	VMOVAPD      -96(BX), Y11
-	VSUBPD       Y9, Y11, Y1
-	VMOVAPD      -64(BX), Y11
-	VSUBPD       Y9, Y11, Y2
-	VMOVAPD      -32(BX), Y11
-	VSUBPD       Y9, Y11, Y3
-	VMOVAPD      (BX), Y11
-	VSUBPD       Y9, Y11, Y4
-	VMOVAPD      32(BX), Y11
-	VSUBPD       Y9, Y11, Y5
-	VMOVAPD      64(BX), Y11
-	VSUBPD       Y9, Y11, Y6
-	VMOVAPD      96(BX), Y11
-	VSUBPD       Y9, Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func sub_ma<>()
-// Requires: AVX
-TEXT ·sub_ma<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL    4(SI), BX
-	ADDQ    DI, BX
-	VMOVAPD -128(BX), Y11
-	VSUBPD  Y0, Y11, Y0
-	VMOVAPD -96(BX), Y11
-	VSUBPD  Y1, Y11, Y1
-	VMOVAPD -64(BX), Y11
-	VSUBPD  Y2, Y11, Y2
-	VMOVAPD -32(BX), Y11
-	VSUBPD  Y3, Y11, Y3
-	VMOVAPD (BX), Y11
-	VSUBPD  Y4, Y11, Y4
-	VMOVAPD 32(BX), Y11
-	VSUBPD  Y5, Y11, Y5
-	VMOVAPD 64(BX), Y11
-	VSUBPD  Y6, Y11, Y6
-	VMOVAPD 96(BX), Y11
-	VSUBPD  Y7, Y11, Y7
-	ADDQ    $0x08, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
-
-// func sub_ca<>()
-// Requires: AVX
-TEXT ·sub_ca<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	VBROADCASTSD (R8)(BX*1), Y8
-	VSUBPD       Y0, Y8, Y0
-	VSUBPD       Y1, Y8, Y1
-	VSUBPD       Y2, Y8, Y2
-	VSUBPD       Y3, Y8, Y3
-	VSUBPD       Y4, Y8, Y4
-	VSUBPD       Y5, Y8, Y5
-	VSUBPD       Y6, Y8, Y6
-	VSUBPD       Y7, Y8, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func sub_cm<>()
-// Requires: AVX
-TEXT ·sub_cm<>(SB), NOSPLIT|NOFRAME, $0
-	MOVL         4(SI), BX
-	VBROADCASTSD (R8)(BX*1), Y8
-	MOVL         8(SI), CX
-	ADDQ         DI, CX
-	VSUBPD       -128(CX), Y8, Y0
-	VSUBPD       -96(CX), Y8, Y1
-	VSUBPD       -64(CX), Y8, Y2
-	VSUBPD       -32(CX), Y8, Y3
-	VSUBPD       (CX), Y8, Y4
-	VSUBPD       32(CX), Y8, Y5
-	VSUBPD       64(CX), Y8, Y6
-	VSUBPD       96(CX), Y8, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
-
-// func div_aa<>()
-// Requires: AVX
-TEXT ·div_aa<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD Y0, Y0, Y0
 	VDIVPD Y1, Y1, Y1
 	VDIVPD Y2, Y2, Y2
@@ -1537,16 +1512,13 @@ TEXT ·div_aa<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD Y5, Y5, Y5
 	VDIVPD Y6, Y6, Y6
 	VDIVPD Y7, Y7, Y7
-	ADDQ   $0x04, SI
-	MOVL   (SI), AX
-	MOVQ   (R9)(AX*8), AX
-	JMP    AX
+	JMP    next
 
-// func div_am<>()
-// Requires: AVX
-TEXT ·div_am<>(SB), NOSPLIT|NOFRAME, $0
+from68:
+	// Div am
 	MOVL   4(SI), CX
 	ADDQ   DI, CX
+	ADDQ   $0x08, SI
 	VDIVPD -128(CX), Y0, Y0
 	VDIVPD -96(CX), Y1, Y1
 	VDIVPD -64(CX), Y2, Y2
@@ -1555,16 +1527,22 @@ TEXT ·div_am<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD 32(CX), Y5, Y5
 	VDIVPD 64(CX), Y6, Y6
 	VDIVPD 96(CX), Y7, Y7
-	ADDQ   $0x08, SI
-	MOVL   (SI), AX
-	MOVQ   (R9)(AX*8), AX
-	JMP    AX
+	JMP    next
 
-// func div_ac<>()
-// Requires: AVX
-TEXT ·div_ac<>(SB), NOSPLIT|NOFRAME, $0
+from69:
+	CMPL AX, $0x0000004d
+	JAE  from77
+	CMPL AX, $0x00000049
+	JAE  from73
+	CMPL AX, $0x00000047
+	JAE  from71
+	CMPL AX, $0x00000046
+	JAE  from70
+
+	// Div ac
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
 	VDIVPD       Y9, Y0, Y0
 	VDIVPD       Y9, Y1, Y1
 	VDIVPD       Y9, Y2, Y2
@@ -1573,18 +1551,15 @@ TEXT ·div_ac<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD       Y9, Y5, Y5
 	VDIVPD       Y9, Y6, Y6
 	VDIVPD       Y9, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func div_mm<>()
-// Requires: AVX
-TEXT ·div_mm<>(SB), NOSPLIT|NOFRAME, $0
+from70:
+	// Div mm
 	MOVL    4(SI), BX
 	ADDQ    DI, BX
 	MOVL    8(SI), CX
 	ADDQ    DI, CX
+	ADDQ    $0x0c, SI
 	VMOVAPD -128(BX), Y11
 	VDIVPD  -128(CX), Y11, Y0
 	VMOVAPD -96(BX), Y11
@@ -1601,18 +1576,18 @@ TEXT ·div_mm<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD  64(CX), Y11, Y6
 	VMOVAPD 96(BX), Y11
 	VDIVPD  96(CX), Y11, Y7
-	ADDQ    $0x0c, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func div_mc<>()
-// Requires: AVX
-TEXT ·div_mc<>(SB), NOSPLIT|NOFRAME, $0
+from71:
+	CMPL AX, $0x00000048
+	JAE  from72
+
+	// Div mc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
 	VMOVAPD      -128(BX), Y11
 	VDIVPD       Y9, Y11, Y0
 	VMOVAPD      -96(BX), Y11
@@ -1629,16 +1604,13 @@ TEXT ·div_mc<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD       Y9, Y11, Y6
 	VMOVAPD      96(BX), Y11
 	VDIVPD       Y9, Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func div_ma<>()
-// Requires: AVX
-TEXT ·div_ma<>(SB), NOSPLIT|NOFRAME, $0
+from72:
+	// Div ma
 	MOVL    4(SI), BX
 	ADDQ    DI, BX
+	ADDQ    $0x08, SI
 	VMOVAPD -128(BX), Y11
 	VDIVPD  Y0, Y11, Y0
 	VMOVAPD -96(BX), Y11
@@ -1655,16 +1627,18 @@ TEXT ·div_ma<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD  Y6, Y11, Y6
 	VMOVAPD 96(BX), Y11
 	VDIVPD  Y7, Y11, Y7
-	ADDQ    $0x08, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func div_ca<>()
-// Requires: AVX
-TEXT ·div_ca<>(SB), NOSPLIT|NOFRAME, $0
+from73:
+	CMPL AX, $0x0000004b
+	JAE  from75
+	CMPL AX, $0x0000004a
+	JAE  from74
+
+	// Div ca
 	MOVL         4(SI), BX
 	VBROADCASTSD (R8)(BX*1), Y8
+	ADDQ         $0x08, SI
 	VDIVPD       Y0, Y8, Y0
 	VDIVPD       Y1, Y8, Y1
 	VDIVPD       Y2, Y8, Y2
@@ -1673,18 +1647,15 @@ TEXT ·div_ca<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD       Y5, Y8, Y5
 	VDIVPD       Y6, Y8, Y6
 	VDIVPD       Y7, Y8, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func div_cm<>()
-// Requires: AVX
-TEXT ·div_cm<>(SB), NOSPLIT|NOFRAME, $0
+from74:
+	// Div cm
 	MOVL         4(SI), BX
 	VBROADCASTSD (R8)(BX*1), Y8
 	MOVL         8(SI), CX
 	ADDQ         DI, CX
+	ADDQ         $0x0c, SI
 	VDIVPD       -128(CX), Y8, Y0
 	VDIVPD       -96(CX), Y8, Y1
 	VDIVPD       -64(CX), Y8, Y2
@@ -1693,14 +1664,14 @@ TEXT ·div_cm<>(SB), NOSPLIT|NOFRAME, $0
 	VDIVPD       32(CX), Y8, Y5
 	VDIVPD       64(CX), Y8, Y6
 	VDIVPD       96(CX), Y8, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func min_aa<>()
-// Requires: AVX
-TEXT ·min_aa<>(SB), NOSPLIT|NOFRAME, $0
+from75:
+	CMPL AX, $0x0000004c
+	JAE  from76
+
+	// Min aa
+	ADDQ    $0x04, SI
 	VMOVAPD Y0, Y12
 	VMINPD  Y0, Y12, Y13
 	VMINPD  Y12, Y0, Y0
@@ -1733,16 +1704,13 @@ TEXT ·min_aa<>(SB), NOSPLIT|NOFRAME, $0
 	VMINPD  Y7, Y12, Y13
 	VMINPD  Y12, Y7, Y7
 	VORPD   Y13, Y7, Y7
-	ADDQ    $0x04, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func min_am<>()
-// Requires: AVX
-TEXT ·min_am<>(SB), NOSPLIT|NOFRAME, $0
+from76:
+	// Min am
 	MOVL    4(SI), CX
 	ADDQ    DI, CX
+	ADDQ    $0x08, SI
 	VMOVAPD -128(CX), Y12
 	VMINPD  Y0, Y12, Y13
 	VMINPD  Y12, Y0, Y0
@@ -1775,16 +1743,20 @@ TEXT ·min_am<>(SB), NOSPLIT|NOFRAME, $0
 	VMINPD  Y7, Y12, Y13
 	VMINPD  Y12, Y7, Y7
 	VORPD   Y13, Y7, Y7
-	ADDQ    $0x08, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func min_ac<>()
-// Requires: AVX
-TEXT ·min_ac<>(SB), NOSPLIT|NOFRAME, $0
+from77:
+	CMPL AX, $0x00000051
+	JAE  from81
+	CMPL AX, $0x0000004f
+	JAE  from79
+	CMPL AX, $0x0000004e
+	JAE  from78
+
+	// Min ac
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
 	VMINPD       Y0, Y9, Y0
 	VMINPD       Y1, Y9, Y1
 	VMINPD       Y2, Y9, Y2
@@ -1793,18 +1765,15 @@ TEXT ·min_ac<>(SB), NOSPLIT|NOFRAME, $0
 	VMINPD       Y5, Y9, Y5
 	VMINPD       Y6, Y9, Y6
 	VMINPD       Y7, Y9, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func min_mm<>()
-// Requires: AVX
-TEXT ·min_mm<>(SB), NOSPLIT|NOFRAME, $0
+from78:
+	// Min mm
 	MOVL    4(SI), BX
 	ADDQ    DI, BX
 	MOVL    8(SI), CX
 	ADDQ    DI, CX
+	ADDQ    $0x0c, SI
 	VMOVAPD -128(CX), Y12
 	VMOVAPD -128(BX), Y11
 	VMINPD  Y11, Y12, Y13
@@ -1845,18 +1814,18 @@ TEXT ·min_mm<>(SB), NOSPLIT|NOFRAME, $0
 	VMINPD  Y11, Y12, Y13
 	VMINPD  Y12, Y11, Y7
 	VORPD   Y13, Y7, Y7
-	ADDQ    $0x0c, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func min_mc<>()
-// Requires: AVX
-TEXT ·min_mc<>(SB), NOSPLIT|NOFRAME, $0
+from79:
+	CMPL AX, $0x00000050
+	JAE  from80
+
+	// Min mc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
 	VMINPD       -128(BX), Y9, Y0
 	VMINPD       -96(BX), Y9, Y1
 	VMINPD       -64(BX), Y9, Y2
@@ -1865,14 +1834,11 @@ TEXT ·min_mc<>(SB), NOSPLIT|NOFRAME, $0
 	VMINPD       32(BX), Y9, Y5
 	VMINPD       64(BX), Y9, Y6
 	VMINPD       96(BX), Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func max_aa<>()
-// Requires: AVX
-TEXT ·max_aa<>(SB), NOSPLIT|NOFRAME, $0
+from80:
+	// Max aa
+	ADDQ    $0x04, SI
 	VMOVAPD Y0, Y12
 	VMAXPD  Y0, Y12, Y13
 	VMAXPD  Y12, Y0, Y0
@@ -1905,16 +1871,18 @@ TEXT ·max_aa<>(SB), NOSPLIT|NOFRAME, $0
 	VMAXPD  Y7, Y12, Y13
 	VMAXPD  Y12, Y7, Y7
 	VORPD   Y13, Y7, Y7
-	ADDQ    $0x04, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func max_am<>()
-// Requires: AVX
-TEXT ·max_am<>(SB), NOSPLIT|NOFRAME, $0
+from81:
+	CMPL AX, $0x00000053
+	JAE  from83
+	CMPL AX, $0x00000052
+	JAE  from82
+
+	// Max am
 	MOVL    4(SI), CX
 	ADDQ    DI, CX
+	ADDQ    $0x08, SI
 	VMOVAPD -128(CX), Y12
 	VMAXPD  Y0, Y12, Y13
 	VMAXPD  Y12, Y0, Y0
@@ -1947,16 +1915,13 @@ TEXT ·max_am<>(SB), NOSPLIT|NOFRAME, $0
 	VMAXPD  Y7, Y12, Y13
 	VMAXPD  Y12, Y7, Y7
 	VORPD   Y13, Y7, Y7
-	ADDQ    $0x08, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func max_ac<>()
-// Requires: AVX
-TEXT ·max_ac<>(SB), NOSPLIT|NOFRAME, $0
+from82:
+	// Max ac
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
 	VMAXPD       Y0, Y9, Y0
 	VMAXPD       Y1, Y9, Y1
 	VMAXPD       Y2, Y9, Y2
@@ -1965,18 +1930,18 @@ TEXT ·max_ac<>(SB), NOSPLIT|NOFRAME, $0
 	VMAXPD       Y5, Y9, Y5
 	VMAXPD       Y6, Y9, Y6
 	VMAXPD       Y7, Y9, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func max_mm<>()
-// Requires: AVX
-TEXT ·max_mm<>(SB), NOSPLIT|NOFRAME, $0
+from83:
+	CMPL AX, $0x00000054
+	JAE  from84
+
+	// Max mm
 	MOVL    4(SI), BX
 	ADDQ    DI, BX
 	MOVL    8(SI), CX
 	ADDQ    DI, CX
+	ADDQ    $0x0c, SI
 	VMOVAPD -128(CX), Y12
 	VMOVAPD -128(BX), Y11
 	VMAXPD  Y11, Y12, Y13
@@ -2017,18 +1982,15 @@ TEXT ·max_mm<>(SB), NOSPLIT|NOFRAME, $0
 	VMAXPD  Y11, Y12, Y13
 	VMAXPD  Y12, Y11, Y7
 	VORPD   Y13, Y7, Y7
-	ADDQ    $0x0c, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func max_mc<>()
-// Requires: AVX
-TEXT ·max_mc<>(SB), NOSPLIT|NOFRAME, $0
+from84:
+	// Max mc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
 	VMAXPD       -128(BX), Y9, Y0
 	VMAXPD       -96(BX), Y9, Y1
 	VMAXPD       -64(BX), Y9, Y2
@@ -2037,16 +1999,24 @@ TEXT ·max_mc<>(SB), NOSPLIT|NOFRAME, $0
 	VMAXPD       32(BX), Y9, Y5
 	VMAXPD       64(BX), Y9, Y6
 	VMAXPD       96(BX), Y9, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_aam<>()
-// Requires: AVX, AVX2
-TEXT ·select_aam<>(SB), NOSPLIT|NOFRAME, $0
+from85:
+	CMPL AX, $0x00000065
+	JAE  from101
+	CMPL AX, $0x0000005d
+	JAE  from93
+	CMPL AX, $0x00000059
+	JAE  from89
+	CMPL AX, $0x00000057
+	JAE  from87
+	CMPL AX, $0x00000056
+	JAE  from86
+
+	// Select aam
 	MOVL         4(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x08, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2074,16 +2044,13 @@ TEXT ·select_aam<>(SB), NOSPLIT|NOFRAME, $0
 	VCMPPD       $0x11, Y7, Y13, Y12
 	VMOVAPD      96(DX), Y11
 	VBLENDVPD    Y12, Y7, Y11, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_aac<>()
-// Requires: AVX, AVX2
-TEXT ·select_aac<>(SB), NOSPLIT|NOFRAME, $0
+from86:
+	// Select aac
 	MOVL         4(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x08, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2103,16 +2070,16 @@ TEXT ·select_aac<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, Y6, Y10, Y6
 	VCMPPD       $0x11, Y7, Y13, Y12
 	VBLENDVPD    Y12, Y7, Y10, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_ama<>()
-// Requires: AVX, AVX2
-TEXT ·select_ama<>(SB), NOSPLIT|NOFRAME, $0
+from87:
+	CMPL AX, $0x00000058
+	JAE  from88
+
+	// Select ama
 	MOVL         4(SI), CX
 	ADDQ         DI, CX
+	ADDQ         $0x08, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2132,18 +2099,15 @@ TEXT ·select_ama<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, 64(CX), Y6, Y6
 	VCMPPD       $0x11, Y7, Y13, Y12
 	VBLENDVPD    Y12, 96(CX), Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_amm<>()
-// Requires: AVX, AVX2
-TEXT ·select_amm<>(SB), NOSPLIT|NOFRAME, $0
+from88:
+	// Select amm
 	MOVL         4(SI), CX
 	ADDQ         DI, CX
 	MOVL         8(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x0c, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2171,18 +2135,20 @@ TEXT ·select_amm<>(SB), NOSPLIT|NOFRAME, $0
 	VCMPPD       $0x11, Y7, Y13, Y12
 	VMOVAPD      96(DX), Y11
 	VBLENDVPD    Y12, 96(CX), Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_amc<>()
-// Requires: AVX, AVX2
-TEXT ·select_amc<>(SB), NOSPLIT|NOFRAME, $0
+from89:
+	CMPL AX, $0x0000005b
+	JAE  from91
+	CMPL AX, $0x0000005a
+	JAE  from90
+
+	// Select amc
 	MOVL         4(SI), CX
 	ADDQ         DI, CX
 	MOVL         8(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2202,16 +2168,13 @@ TEXT ·select_amc<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, 64(CX), Y10, Y6
 	VCMPPD       $0x11, Y7, Y13, Y12
 	VBLENDVPD    Y12, 96(CX), Y10, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_aca<>()
-// Requires: AVX, AVX2
-TEXT ·select_aca<>(SB), NOSPLIT|NOFRAME, $0
+from90:
+	// Select aca
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x08, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2231,18 +2194,18 @@ TEXT ·select_aca<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, Y9, Y6, Y6
 	VCMPPD       $0x11, Y7, Y13, Y12
 	VBLENDVPD    Y12, Y9, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_acm<>()
-// Requires: AVX, AVX2
-TEXT ·select_acm<>(SB), NOSPLIT|NOFRAME, $0
+from91:
+	CMPL AX, $0x0000005c
+	JAE  from92
+
+	// Select acm
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         8(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x0c, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2270,18 +2233,15 @@ TEXT ·select_acm<>(SB), NOSPLIT|NOFRAME, $0
 	VCMPPD       $0x11, Y7, Y13, Y12
 	VMOVAPD      96(DX), Y11
 	VBLENDVPD    Y12, Y9, Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_acc<>()
-// Requires: AVX, AVX2
-TEXT ·select_acc<>(SB), NOSPLIT|NOFRAME, $0
+from92:
+	// Select acc
 	MOVL         4(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         8(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2301,18 +2261,22 @@ TEXT ·select_acc<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, Y9, Y10, Y6
 	VCMPPD       $0x11, Y7, Y13, Y12
 	VBLENDVPD    Y12, Y9, Y10, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_mam<>()
-// Requires: AVX, AVX2
-TEXT ·select_mam<>(SB), NOSPLIT|NOFRAME, $0
+from93:
+	CMPL AX, $0x00000061
+	JAE  from97
+	CMPL AX, $0x0000005f
+	JAE  from95
+	CMPL AX, $0x0000005e
+	JAE  from94
+
+	// Select mam
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x0c, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2340,18 +2304,15 @@ TEXT ·select_mam<>(SB), NOSPLIT|NOFRAME, $0
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VMOVAPD      96(DX), Y11
 	VBLENDVPD    Y12, Y7, Y11, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_mac<>()
-// Requires: AVX, AVX2
-TEXT ·select_mac<>(SB), NOSPLIT|NOFRAME, $0
+from94:
+	// Select mac
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x0c, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2371,18 +2332,18 @@ TEXT ·select_mac<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, Y6, Y10, Y6
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VBLENDVPD    Y12, Y7, Y10, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_mma<>()
-// Requires: AVX, AVX2
-TEXT ·select_mma<>(SB), NOSPLIT|NOFRAME, $0
+from95:
+	CMPL AX, $0x00000060
+	JAE  from96
+
+	// Select mma
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	ADDQ         DI, CX
+	ADDQ         $0x0c, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2402,20 +2363,17 @@ TEXT ·select_mma<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, 64(CX), Y6, Y6
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VBLENDVPD    Y12, 96(CX), Y7, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_mmm<>()
-// Requires: AVX, AVX2
-TEXT ·select_mmm<>(SB), NOSPLIT|NOFRAME, $0
+from96:
+	// Select mmm
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	ADDQ         DI, CX
 	MOVL         12(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x10, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2443,20 +2401,22 @@ TEXT ·select_mmm<>(SB), NOSPLIT|NOFRAME, $0
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VMOVAPD      96(DX), Y11
 	VBLENDVPD    Y12, 96(CX), Y11, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_mmc<>()
-// Requires: AVX, AVX2
-TEXT ·select_mmc<>(SB), NOSPLIT|NOFRAME, $0
+from97:
+	CMPL AX, $0x00000063
+	JAE  from99
+	CMPL AX, $0x00000062
+	JAE  from98
+
+	// Select mmc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	ADDQ         DI, CX
 	MOVL         12(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x10, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2476,18 +2436,15 @@ TEXT ·select_mmc<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, 64(CX), Y10, Y6
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VBLENDVPD    Y12, 96(CX), Y10, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_mca<>()
-// Requires: AVX, AVX2
-TEXT ·select_mca<>(SB), NOSPLIT|NOFRAME, $0
+from98:
+	// Select mca
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
+	ADDQ         $0x0c, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2507,20 +2464,20 @@ TEXT ·select_mca<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, Y9, Y6, Y6
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VBLENDVPD    Y12, Y9, Y7, Y7
-	ADDQ         $0x0c, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_mcm<>()
-// Requires: AVX, AVX2
-TEXT ·select_mcm<>(SB), NOSPLIT|NOFRAME, $0
+from99:
+	CMPL AX, $0x00000064
+	JAE  from100
+
+	// Select mcm
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         12(SI), DX
 	ADDQ         DI, DX
+	ADDQ         $0x10, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2548,20 +2505,17 @@ TEXT ·select_mcm<>(SB), NOSPLIT|NOFRAME, $0
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VMOVAPD      96(DX), Y11
 	VBLENDVPD    Y12, Y9, Y11, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_mcc<>()
-// Requires: AVX, AVX2
-TEXT ·select_mcc<>(SB), NOSPLIT|NOFRAME, $0
+from100:
+	// Select mcc
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
 	MOVL         8(SI), CX
 	VBROADCASTSD (R8)(CX*1), Y9
 	MOVL         12(SI), DX
 	VBROADCASTSD (R8)(DX*1), Y10
+	ADDQ         $0x10, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2581,16 +2535,22 @@ TEXT ·select_mcc<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, Y9, Y10, Y6
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VBLENDVPD    Y12, Y9, Y10, Y7
-	ADDQ         $0x10, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_maa<>()
-// Requires: AVX, AVX2
-TEXT ·select_maa<>(SB), NOSPLIT|NOFRAME, $0
+from101:
+	CMPL AX, $0x0000006d
+	JAE  from109
+	CMPL AX, $0x00000069
+	JAE  from105
+	CMPL AX, $0x00000067
+	JAE  from103
+	CMPL AX, $0x00000066
+	JAE  from102
+
+	// Select maa
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
+	ADDQ         $0x08, SI
 	MOVQ         $0x0000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2610,41 +2570,38 @@ TEXT ·select_maa<>(SB), NOSPLIT|NOFRAME, $0
 	VBLENDVPD    Y12, Y6, Y6, Y6
 	VCMPPD       $0x11, 96(BX), Y13, Y12
 	VBLENDVPD    Y12, Y7, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func select_aaa<>()
-// Requires: AVX, AVX2
-TEXT ·select_aaa<>(SB), NOSPLIT|NOFRAME, $0
-	MOVQ         $0x0000000000000000, AX
-	VMOVQ        AX, X13
-	VBROADCASTSD X13, Y13
-	VCMPPD       $0x11, Y0, Y13, Y12
-	VBLENDVPD    Y12, Y0, Y0, Y0
-	VCMPPD       $0x11, Y1, Y13, Y12
-	VBLENDVPD    Y12, Y1, Y1, Y1
-	VCMPPD       $0x11, Y2, Y13, Y12
-	VBLENDVPD    Y12, Y2, Y2, Y2
-	VCMPPD       $0x11, Y3, Y13, Y12
-	VBLENDVPD    Y12, Y3, Y3, Y3
-	VCMPPD       $0x11, Y4, Y13, Y12
-	VBLENDVPD    Y12, Y4, Y4, Y4
-	VCMPPD       $0x11, Y5, Y13, Y12
-	VBLENDVPD    Y12, Y5, Y5, Y5
-	VCMPPD       $0x11, Y6, Y13, Y12
-	VBLENDVPD    Y12, Y6, Y6, Y6
-	VCMPPD       $0x11, Y7, Y13, Y12
-	VBLENDVPD    Y12, Y7, Y7, Y7
+from102:
+	// Select aaa
 	ADDQ         $0x04, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	MOVQ         $0x0000000000000000, AX
+	VMOVQ        AX, X13
+	VBROADCASTSD X13, Y13
+	VCMPPD       $0x11, Y0, Y13, Y12
+	VBLENDVPD    Y12, Y0, Y0, Y0
+	VCMPPD       $0x11, Y1, Y13, Y12
+	VBLENDVPD    Y12, Y1, Y1, Y1
+	VCMPPD       $0x11, Y2, Y13, Y12
+	VBLENDVPD    Y12, Y2, Y2, Y2
+	VCMPPD       $0x11, Y3, Y13, Y12
+	VBLENDVPD    Y12, Y3, Y3, Y3
+	VCMPPD       $0x11, Y4, Y13, Y12
+	VBLENDVPD    Y12, Y4, Y4, Y4
+	VCMPPD       $0x11, Y5, Y13, Y12
+	VBLENDVPD    Y12, Y5, Y5, Y5
+	VCMPPD       $0x11, Y6, Y13, Y12
+	VBLENDVPD    Y12, Y6, Y6, Y6
+	VCMPPD       $0x11, Y7, Y13, Y12
+	VBLENDVPD    Y12, Y7, Y7, Y7
+	JMP          next
 
-// func neg_a<>()
-// Requires: AVX, AVX2
-TEXT ·neg_a<>(SB), NOSPLIT|NOFRAME, $0
+from103:
+	CMPL AX, $0x00000068
+	JAE  from104
+
+	// Neg a
+	ADDQ         $0x04, SI
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2656,16 +2613,13 @@ TEXT ·neg_a<>(SB), NOSPLIT|NOFRAME, $0
 	VXORPD       Y5, Y13, Y5
 	VXORPD       Y6, Y13, Y6
 	VXORPD       Y7, Y13, Y7
-	ADDQ         $0x04, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func neg_m<>()
-// Requires: AVX, AVX2
-TEXT ·neg_m<>(SB), NOSPLIT|NOFRAME, $0
+from104:
+	// Neg m
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
+	ADDQ         $0x08, SI
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2677,14 +2631,16 @@ TEXT ·neg_m<>(SB), NOSPLIT|NOFRAME, $0
 	VXORPD       32(BX), Y13, Y5
 	VXORPD       64(BX), Y13, Y6
 	VXORPD       96(BX), Y13, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func abs_a<>()
-// Requires: AVX, AVX2
-TEXT ·abs_a<>(SB), NOSPLIT|NOFRAME, $0
+from105:
+	CMPL AX, $0x0000006b
+	JAE  from107
+	CMPL AX, $0x0000006a
+	JAE  from106
+
+	// Abs a
+	ADDQ         $0x04, SI
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2696,16 +2652,13 @@ TEXT ·abs_a<>(SB), NOSPLIT|NOFRAME, $0
 	VANDNPD      Y5, Y13, Y5
 	VANDNPD      Y6, Y13, Y6
 	VANDNPD      Y7, Y13, Y7
-	ADDQ         $0x04, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func abs_m<>()
-// Requires: AVX, AVX2
-TEXT ·abs_m<>(SB), NOSPLIT|NOFRAME, $0
+from106:
+	// Abs m
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
+	ADDQ         $0x08, SI
 	MOVQ         $0x8000000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2717,14 +2670,14 @@ TEXT ·abs_m<>(SB), NOSPLIT|NOFRAME, $0
 	VANDNPD      32(BX), Y13, Y5
 	VANDNPD      64(BX), Y13, Y6
 	VANDNPD      96(BX), Y13, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func sqrt_a<>()
-// Requires: AVX
-TEXT ·sqrt_a<>(SB), NOSPLIT|NOFRAME, $0
+from107:
+	CMPL AX, $0x0000006c
+	JAE  from108
+
+	// Sqrt a
+	ADDQ    $0x04, SI
 	VSQRTPD Y0, Y0
 	VSQRTPD Y1, Y1
 	VSQRTPD Y2, Y2
@@ -2733,16 +2686,13 @@ TEXT ·sqrt_a<>(SB), NOSPLIT|NOFRAME, $0
 	VSQRTPD Y5, Y5
 	VSQRTPD Y6, Y6
 	VSQRTPD Y7, Y7
-	ADDQ    $0x04, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func sqrt_m<>()
-// Requires: AVX
-TEXT ·sqrt_m<>(SB), NOSPLIT|NOFRAME, $0
+from108:
+	// Sqrt m
 	MOVL    4(SI), BX
 	ADDQ    DI, BX
+	ADDQ    $0x08, SI
 	VSQRTPD -128(BX), Y0
 	VSQRTPD -96(BX), Y1
 	VSQRTPD -64(BX), Y2
@@ -2751,14 +2701,18 @@ TEXT ·sqrt_m<>(SB), NOSPLIT|NOFRAME, $0
 	VSQRTPD 32(BX), Y5
 	VSQRTPD 64(BX), Y6
 	VSQRTPD 96(BX), Y7
-	ADDQ    $0x08, SI
-	MOVL    (SI), AX
-	MOVQ    (R9)(AX*8), AX
-	JMP     AX
+	JMP     next
 
-// func round_a<>()
-// Requires: AVX
-TEXT ·round_a<>(SB), NOSPLIT|NOFRAME, $0
+from109:
+	CMPL AX, $0x00000071
+	JAE  from113
+	CMPL AX, $0x0000006f
+	JAE  from111
+	CMPL AX, $0x0000006e
+	JAE  from110
+
+	// Round a
+	ADDQ     $0x04, SI
 	VROUNDPD $0x08, Y0, Y0
 	VROUNDPD $0x08, Y1, Y1
 	VROUNDPD $0x08, Y2, Y2
@@ -2767,16 +2721,13 @@ TEXT ·round_a<>(SB), NOSPLIT|NOFRAME, $0
 	VROUNDPD $0x08, Y5, Y5
 	VROUNDPD $0x08, Y6, Y6
 	VROUNDPD $0x08, Y7, Y7
-	ADDQ     $0x04, SI
-	MOVL     (SI), AX
-	MOVQ     (R9)(AX*8), AX
-	JMP      AX
+	JMP      next
 
-// func round_m<>()
-// Requires: AVX
-TEXT ·round_m<>(SB), NOSPLIT|NOFRAME, $0
+from110:
+	// Round m
 	MOVL     4(SI), BX
 	ADDQ     DI, BX
+	ADDQ     $0x08, SI
 	VROUNDPD $0x08, -128(BX), Y0
 	VROUNDPD $0x08, -96(BX), Y1
 	VROUNDPD $0x08, -64(BX), Y2
@@ -2785,14 +2736,14 @@ TEXT ·round_m<>(SB), NOSPLIT|NOFRAME, $0
 	VROUNDPD $0x08, 32(BX), Y5
 	VROUNDPD $0x08, 64(BX), Y6
 	VROUNDPD $0x08, 96(BX), Y7
-	ADDQ     $0x08, SI
-	MOVL     (SI), AX
-	MOVQ     (R9)(AX*8), AX
-	JMP      AX
+	JMP      next
 
-// func pow2_a<>()
-// Requires: AVX, AVX2
-TEXT ·pow2_a<>(SB), NOSPLIT|NOFRAME, $0
+from111:
+	CMPL AX, $0x00000070
+	JAE  from112
+
+	// Pow2 a
+	ADDQ         $0x04, SI
 	MOVQ         $0x43300000000003ff, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2812,16 +2763,13 @@ TEXT ·pow2_a<>(SB), NOSPLIT|NOFRAME, $0
 	VPSLLQ       $0x34, Y6, Y6
 	VADDPD       Y7, Y13, Y7
 	VPSLLQ       $0x34, Y7, Y7
-	ADDQ         $0x04, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func pow2_m<>()
-// Requires: AVX, AVX2
-TEXT ·pow2_m<>(SB), NOSPLIT|NOFRAME, $0
+from112:
+	// Pow2 m
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
+	ADDQ         $0x08, SI
 	MOVQ         $0x43300000000003ff, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2841,14 +2789,16 @@ TEXT ·pow2_m<>(SB), NOSPLIT|NOFRAME, $0
 	VPSLLQ       $0x34, Y6, Y6
 	VADDPD       96(BX), Y13, Y7
 	VPSLLQ       $0x34, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func exponent_a<>()
-// Requires: AVX, AVX2
-TEXT ·exponent_a<>(SB), NOSPLIT|NOFRAME, $0
+from113:
+	CMPL AX, $0x00000073
+	JAE  from115
+	CMPL AX, $0x00000072
+	JAE  from114
+
+	// Exponent a
+	ADDQ         $0x04, SI
 	MOVQ         $0x4330000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2879,16 +2829,13 @@ TEXT ·exponent_a<>(SB), NOSPLIT|NOFRAME, $0
 	VPSRLQ       $0x34, Y7, Y7
 	VORPD        Y13, Y7, Y7
 	VSUBPD       Y14, Y7, Y7
-	ADDQ         $0x04, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func exponent_m<>()
-// Requires: AVX, AVX2
-TEXT ·exponent_m<>(SB), NOSPLIT|NOFRAME, $0
+from114:
+	// Exponent m
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
+	ADDQ         $0x08, SI
 	MOVQ         $0x4330000000000000, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2927,14 +2874,14 @@ TEXT ·exponent_m<>(SB), NOSPLIT|NOFRAME, $0
 	VPSRLQ       $0x34, Y11, Y7
 	VORPD        Y13, Y7, Y7
 	VSUBPD       Y14, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mantissa_a<>()
-// Requires: AVX, AVX2
-TEXT ·mantissa_a<>(SB), NOSPLIT|NOFRAME, $0
+from115:
+	CMPL AX, $0x00000074
+	JAE  from116
+
+	// Mantissa a
+	ADDQ         $0x04, SI
 	MOVQ         $0x000fffffffffffff, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2957,16 +2904,13 @@ TEXT ·mantissa_a<>(SB), NOSPLIT|NOFRAME, $0
 	VORPD        Y14, Y6, Y6
 	VANDPD       Y7, Y13, Y7
 	VORPD        Y14, Y7, Y7
-	ADDQ         $0x04, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-// func mantissa_m<>()
-// Requires: AVX, AVX2
-TEXT ·mantissa_m<>(SB), NOSPLIT|NOFRAME, $0
+from116:
+	// Mantissa m
 	MOVL         4(SI), BX
 	ADDQ         DI, BX
+	ADDQ         $0x08, SI
 	MOVQ         $0x000fffffffffffff, AX
 	VMOVQ        AX, X13
 	VBROADCASTSD X13, Y13
@@ -2989,126 +2933,10 @@ TEXT ·mantissa_m<>(SB), NOSPLIT|NOFRAME, $0
 	VORPD        Y14, Y6, Y6
 	VANDPD       96(BX), Y13, Y7
 	VORPD        Y14, Y7, Y7
-	ADDQ         $0x08, SI
-	MOVL         (SI), AX
-	MOVQ         (R9)(AX*8), AX
-	JMP          AX
+	JMP          next
 
-DATA kernels<>+0(SB)/8, $·leave<>(SB)
-DATA kernels<>+8(SB)/8, $·store<>(SB)
-DATA kernels<>+16(SB)/8, $·copy_m<>(SB)
-DATA kernels<>+24(SB)/8, $·copy_c<>(SB)
-DATA kernels<>+32(SB)/8, $·add_aa<>(SB)
-DATA kernels<>+40(SB)/8, $·add_am<>(SB)
-DATA kernels<>+48(SB)/8, $·add_ac<>(SB)
-DATA kernels<>+56(SB)/8, $·add_mm<>(SB)
-DATA kernels<>+64(SB)/8, $·add_mc<>(SB)
-DATA kernels<>+72(SB)/8, $·mul_aa<>(SB)
-DATA kernels<>+80(SB)/8, $·mul_am<>(SB)
-DATA kernels<>+88(SB)/8, $·mul_ac<>(SB)
-DATA kernels<>+96(SB)/8, $·mul_mm<>(SB)
-DATA kernels<>+104(SB)/8, $·mul_mc<>(SB)
-DATA kernels<>+112(SB)/8, $·muladd_aaa<>(SB)
-DATA kernels<>+120(SB)/8, $·muladd_aam<>(SB)
-DATA kernels<>+128(SB)/8, $·muladd_aac<>(SB)
-DATA kernels<>+136(SB)/8, $·muladd_ama<>(SB)
-DATA kernels<>+144(SB)/8, $·muladd_amm<>(SB)
-DATA kernels<>+152(SB)/8, $·muladd_amc<>(SB)
-DATA kernels<>+160(SB)/8, $·muladd_aca<>(SB)
-DATA kernels<>+168(SB)/8, $·muladd_acm<>(SB)
-DATA kernels<>+176(SB)/8, $·muladd_acc<>(SB)
-DATA kernels<>+184(SB)/8, $·muladd_mma<>(SB)
-DATA kernels<>+192(SB)/8, $·muladd_mmm<>(SB)
-DATA kernels<>+200(SB)/8, $·muladd_mmc<>(SB)
-DATA kernels<>+208(SB)/8, $·muladd_mca<>(SB)
-DATA kernels<>+216(SB)/8, $·muladd_mcm<>(SB)
-DATA kernels<>+224(SB)/8, $·muladd_mcc<>(SB)
-DATA kernels<>+232(SB)/8, $·mulsub_aaa<>(SB)
-DATA kernels<>+240(SB)/8, $·mulsub_aam<>(SB)
-DATA kernels<>+248(SB)/8, $·mulsub_aac<>(SB)
-DATA kernels<>+256(SB)/8, $·mulsub_ama<>(SB)
-DATA kernels<>+264(SB)/8, $·mulsub_amm<>(SB)
-DATA kernels<>+272(SB)/8, $·mulsub_amc<>(SB)
-DATA kernels<>+280(SB)/8, $·mulsub_aca<>(SB)
-DATA kernels<>+288(SB)/8, $·mulsub_acm<>(SB)
-DATA kernels<>+296(SB)/8, $·mulsub_acc<>(SB)
-DATA kernels<>+304(SB)/8, $·mulsub_mma<>(SB)
-DATA kernels<>+312(SB)/8, $·mulsub_mmm<>(SB)
-DATA kernels<>+320(SB)/8, $·mulsub_mmc<>(SB)
-DATA kernels<>+328(SB)/8, $·mulsub_mca<>(SB)
-DATA kernels<>+336(SB)/8, $·mulsub_mcm<>(SB)
-DATA kernels<>+344(SB)/8, $·mulsub_mcc<>(SB)
-DATA kernels<>+352(SB)/8, $·submul_aaa<>(SB)
-DATA kernels<>+360(SB)/8, $·submul_aam<>(SB)
-DATA kernels<>+368(SB)/8, $·submul_aac<>(SB)
-DATA kernels<>+376(SB)/8, $·submul_ama<>(SB)
-DATA kernels<>+384(SB)/8, $·submul_amm<>(SB)
-DATA kernels<>+392(SB)/8, $·submul_amc<>(SB)
-DATA kernels<>+400(SB)/8, $·submul_aca<>(SB)
-DATA kernels<>+408(SB)/8, $·submul_acm<>(SB)
-DATA kernels<>+416(SB)/8, $·submul_acc<>(SB)
-DATA kernels<>+424(SB)/8, $·submul_mma<>(SB)
-DATA kernels<>+432(SB)/8, $·submul_mmm<>(SB)
-DATA kernels<>+440(SB)/8, $·submul_mmc<>(SB)
-DATA kernels<>+448(SB)/8, $·submul_mca<>(SB)
-DATA kernels<>+456(SB)/8, $·submul_mcm<>(SB)
-DATA kernels<>+464(SB)/8, $·submul_mcc<>(SB)
-DATA kernels<>+472(SB)/8, $·sub_aa<>(SB)
-DATA kernels<>+480(SB)/8, $·sub_am<>(SB)
-DATA kernels<>+488(SB)/8, $·sub_ac<>(SB)
-DATA kernels<>+496(SB)/8, $·sub_mm<>(SB)
-DATA kernels<>+504(SB)/8, $·sub_mc<>(SB)
-DATA kernels<>+512(SB)/8, $·sub_ma<>(SB)
-DATA kernels<>+520(SB)/8, $·sub_ca<>(SB)
-DATA kernels<>+528(SB)/8, $·sub_cm<>(SB)
-DATA kernels<>+536(SB)/8, $·div_aa<>(SB)
-DATA kernels<>+544(SB)/8, $·div_am<>(SB)
-DATA kernels<>+552(SB)/8, $·div_ac<>(SB)
-DATA kernels<>+560(SB)/8, $·div_mm<>(SB)
-DATA kernels<>+568(SB)/8, $·div_mc<>(SB)
-DATA kernels<>+576(SB)/8, $·div_ma<>(SB)
-DATA kernels<>+584(SB)/8, $·div_ca<>(SB)
-DATA kernels<>+592(SB)/8, $·div_cm<>(SB)
-DATA kernels<>+600(SB)/8, $·min_aa<>(SB)
-DATA kernels<>+608(SB)/8, $·min_am<>(SB)
-DATA kernels<>+616(SB)/8, $·min_ac<>(SB)
-DATA kernels<>+624(SB)/8, $·min_mm<>(SB)
-DATA kernels<>+632(SB)/8, $·min_mc<>(SB)
-DATA kernels<>+640(SB)/8, $·max_aa<>(SB)
-DATA kernels<>+648(SB)/8, $·max_am<>(SB)
-DATA kernels<>+656(SB)/8, $·max_ac<>(SB)
-DATA kernels<>+664(SB)/8, $·max_mm<>(SB)
-DATA kernels<>+672(SB)/8, $·max_mc<>(SB)
-DATA kernels<>+680(SB)/8, $·select_aam<>(SB)
-DATA kernels<>+688(SB)/8, $·select_aac<>(SB)
-DATA kernels<>+696(SB)/8, $·select_ama<>(SB)
-DATA kernels<>+704(SB)/8, $·select_amm<>(SB)
-DATA kernels<>+712(SB)/8, $·select_amc<>(SB)
-DATA kernels<>+720(SB)/8, $·select_aca<>(SB)
-DATA kernels<>+728(SB)/8, $·select_acm<>(SB)
-DATA kernels<>+736(SB)/8, $·select_acc<>(SB)
-DATA kernels<>+744(SB)/8, $·select_mam<>(SB)
-DATA kernels<>+752(SB)/8, $·select_mac<>(SB)
-DATA kernels<>+760(SB)/8, $·select_mma<>(SB)
-DATA kernels<>+768(SB)/8, $·select_mmm<>(SB)
-DATA kernels<>+776(SB)/8, $·select_mmc<>(SB)
-DATA kernels<>+784(SB)/8, $·select_mca<>(SB)
-DATA kernels<>+792(SB)/8, $·select_mcm<>(SB)
-DATA kernels<>+800(SB)/8, $·select_mcc<>(SB)
-DATA kernels<>+808(SB)/8, $·select_maa<>(SB)
-DATA kernels<>+816(SB)/8, $·select_aaa<>(SB)
-DATA kernels<>+824(SB)/8, $·neg_a<>(SB)
-DATA kernels<>+832(SB)/8, $·neg_m<>(SB)
-DATA kernels<>+840(SB)/8, $·abs_a<>(SB)
-DATA kernels<>+848(SB)/8, $·abs_m<>(SB)
-DATA kernels<>+856(SB)/8, $·sqrt_a<>(SB)
-DATA kernels<>+864(SB)/8, $·sqrt_m<>(SB)
-DATA kernels<>+872(SB)/8, $·round_a<>(SB)
-DATA kernels<>+880(SB)/8, $·round_m<>(SB)
-DATA kernels<>+888(SB)/8, $·pow2_a<>(SB)
-DATA kernels<>+896(SB)/8, $·pow2_m<>(SB)
-DATA kernels<>+904(SB)/8, $·exponent_a<>(SB)
-DATA kernels<>+912(SB)/8, $·exponent_m<>(SB)
-DATA kernels<>+920(SB)/8, $·mantissa_a<>(SB)
-DATA kernels<>+928(SB)/8, $·mantissa_m<>(SB)
-GLOBL kernels<>(SB), RODATA|NOPTR, $936
+leave:
+	MOVL     R9, (SP)
+	VLDMXCSR (SP)
+	VZEROUPPER
+	RET

@@ -79,10 +79,6 @@ func runCommon(terms []term, memory []float64) ([]term, float64) {
 			}
 		case opSelect:
 			y = choose(y, *at(t.second), *at(t.third))
-		case opAbs:
-			y = math.Abs(y)
-		case opSqrt:
-			y = math.Sqrt(y)
 		case opRound:
 			if math.Abs(y) > maxRounded {
 				return terms[k:], y
@@ -95,7 +91,15 @@ func runCommon(terms []term, memory []float64) ([]term, float64) {
 			from, r := nearestTableAngle(y)
 			y, *at(t.second) = from.turn(r)
 		default:
-			return terms[k:], y
+			// More cases above would make a jump table, which is slower than comparisons.
+			switch t.op {
+			case opAbs:
+				y = math.Abs(y)
+			case opSqrt:
+				y = math.Sqrt(y)
+			default:
+				return terms[k:], y
+			}
 		}
 		*at(t.dst) = y
 	}

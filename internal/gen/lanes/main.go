@@ -1,125 +1,143 @@
 // Command lanes generates the AVX2 interpreter of package expr.
 //
-// The interpreter is threaded code. Its accumulator, Y0 to Y7, holds one value
-// for each of 32 lanes. An instruction is a 32-bit kernel number followed by the
-// byte offset of each operand that is not the accumulator. A kernel leaves its
-// result in the accumulator and jumps straight to the next kernel.
+// Its accumulator, Y0 to Y7, holds one value for each of 32 lanes. An
+// instruction is a 32-bit kernel number, followed by the byte offset of each
+// operand that is not the accumulator. A kernel leaves its result in the accumulator.
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"go/format"
 	"log"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/mmcloughlin/avo/attr"
 	"github.com/mmcloughlin/avo/build"
-	"github.com/mmcloughlin/avo/ir"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 )
 
 var tablePath = flag.String("table", "", "Go file for the kernel numbers")
 
-// Registers keep these roles from one kernel to the next.
 var (
-	words, memory, constants, kernels = reg.RSI, reg.RDI, reg.R8, reg.R9
-	callerMode                        = reg.R10L
-	addresses                         = []reg.GPPhysical{reg.RBX, reg.RCX, reg.RDX}
-	accumulator                       = []reg.VecPhysical{reg.Y0, reg.Y1, reg.Y2, reg.Y3, reg.Y4, reg.Y5, reg.Y6, reg.Y7}
-	broadcasts                        = []reg.VecPhysical{reg.Y8, reg.Y9, reg.Y10}
-	temporary, spare                  = reg.Y11, reg.Y12
+	words, memory, constants = reg.RSI, reg.RDI, reg.R8
+	number, callerMode       = reg.EAX, reg.R9L
+	addresses                = []reg.GPPhysical{reg.RBX, reg.RCX, reg.RDX}
+	accumulator              = []reg.VecPhysical{reg.Y0, reg.Y1, reg.Y2, reg.Y3, reg.Y4, reg.Y5, reg.Y6, reg.Y7}
+	broadcasts               = []reg.VecPhysical{reg.Y8, reg.Y9, reg.Y10}
+	temporary, spare         = reg.Y11, reg.Y12
 )
 
 // Addressing a lane from its middle lets every displacement fit in a byte.
 const middle = 128
 
-// symbols lists the kernels by number.
-var symbols []string
+type kernel struct {
+	operation
+	kinds string
+}
+
+// share is roughly the percentage of a trainer's instructions that k runs.
+func (k kernel) share() float64 {
+	common := map[string]float64{
+		"Store m": 30, "MulAdd mma": 20, "Mul mm": 9, "MulAdd mca": 8, "Mul mc": 5, "Mul am": 4, "SubMul mma": 4, "MulAdd amc": 4,
+	}
+	others := map[string]float64{"MulAdd": 1, "Mul": 1, "Add": 1, "SubMul": 0.3, "Sub": 0.3}
+	return cmp.Or(common[k.name+" "+k.kinds], others[k.name], 0.05)
+}
 
 func main() {
 	flag.Parse()
-	build.ConstraintExpr("!purego")
-	enter()
-	leave()
-	store()
-	var table strings.Builder
+	var kernels []kernel
 	for _, o := range operations {
-		for _, kinds := range strings.Fields(o.forms) {
-			fmt.Fprintf(&table, "\t{op%s, %q}: %d,\n", o.name, kinds, len(symbols))
-			kernel(o, kinds)
+		for kinds := range strings.FieldsSeq(o.forms) {
+			kernels = append(kernels, kernel{o, kinds})
 		}
 	}
-	build.GLOBL("kernels", attr.RODATA|attr.NOPTR)
-	for i, symbol := range symbols {
-		build.DATA(8*i, codeAddress{symbol: symbol})
-	}
+	slices.SortStableFunc(kernels, func(a, b kernel) int { return cmp.Compare(b.share(), a.share()) })
+	build.ConstraintExpr("!purego")
+	interpreter(kernels)
 	build.Generate()
-	if err := writeTable(table.String()); err != nil {
+	if err := writeTable(kernels); err != nil {
 		log.Fatal(err)
 	}
 }
 
-// enter starts the interpreter with denormals flushed to zero, since one lane
-// that held them would slow down all the others.
-func enter() {
-	const flushToZero, denormalsAreZero = 1 << 15, 1 << 6
+func interpreter(kernels []kernel) {
 	build.TEXT("interpret", attr.NOSPLIT, "func(words *uint32, memory *[32]float64, constants *float64)")
 	build.Load(build.Param("words"), words)
 	build.Load(build.Param("memory"), memory)
 	build.Load(build.Param("constants"), constants)
 	build.ADDQ(operand.U32(middle), memory)
-	build.LEAQ(operand.NewDataAddr(operand.NewStaticSymbol("kernels"), 0), kernels)
+
+	// Denormals in one lane would slow down all the others.
+	const flushToZero, denormalsAreZero = 1 << 15, 1 << 6
 	mode := build.AllocLocal(8)
 	build.VSTMXCSR(mode)
 	build.MOVL(mode, callerMode)
 	build.ORL(operand.U32(flushToZero|denormalsAreZero), mode)
 	build.VLDMXCSR(mode)
+
+	build.Label("next")
+	build.MOVL(operand.Mem{Base: words}, number)
+	dispatch(kernels, 0)
+
+	build.Label("leave")
 	build.MOVL(callerMode, mode)
-	build.Instruction(&ir.Instruction{Opcode: "CALL", Operands: []operand.Op{nextKernel(0)}})
 	build.VLDMXCSR(mode)
 	build.VZEROUPPER()
 	build.RET()
 }
 
-func leave() {
-	begin("leave")
-	build.RET()
-}
-
-func store() {
-	begin("store")
-	dst := decode("m")[0]
-	for i, y := range accumulator {
-		build.VMOVAPD(y, dst(i))
+// dispatch emits kernels, numbered from first, under a tree of comparisons that
+// halves their share at each level. Processors learn far longer sequences of
+// conditional branches than of indirect ones, so this beats a jump table.
+func dispatch(kernels []kernel, first int) {
+	if len(kernels) == 1 {
+		kernels[0].generate()
+		return
 	}
-	dispatch(1)
+	excess := 0.0 // of the share after the split over that before it
+	for _, k := range kernels {
+		excess += k.share()
+	}
+	split := 0
+	for split == 0 || excess > kernels[split].share() {
+		excess -= 2 * kernels[split].share()
+		split++
+	}
+	label := fmt.Sprint("from", first+split)
+	build.CMPL(number, operand.U32(first+split))
+	build.JAE(operand.LabelRef(label))
+	dispatch(kernels[:split], first)
+	build.Label(label)
+	dispatch(kernels[split:], first+split)
 }
 
-func kernel(o operation, kinds string) {
-	begin(strings.ToLower(o.name) + "_" + kinds)
-	sources := decode(kinds)
-	if o.setUp != nil {
-		o.setUp()
+func (k kernel) generate() {
+	build.Comment(k.name + " " + k.kinds)
+	if k.name == "Leave" {
+		build.JMP(operand.LabelRef("leave"))
+		return
+	}
+	sources := decode(k.kinds)
+	if k.setUp != nil {
+		k.setUp()
 	}
 	for i, y := range accumulator {
 		var x [3]operand.Op
-		for k, source := range sources {
-			x[k] = source(i)
+		for j, source := range sources {
+			x[j] = source(i)
 		}
-		o.emit(y, x[0], x[1], x[2])
+		k.emit(y, x[0], x[1], x[2])
 	}
-	dispatch(len(kinds) - strings.Count(kinds, "a"))
+	build.JMP(operand.LabelRef("next"))
 }
 
-func begin(name string) {
-	symbols = append(symbols, name)
-	build.TEXT(name+"<>", attr.NOSPLIT|attr.NOFRAME, "func()")
-}
-
-// decode reads an instruction's operands, each the accumulator (a), memory (m)
+// decode steps over an instruction's operands, each the accumulator (a), memory (m)
 // or a constant (c). It returns what stands for the i-th vector of each.
 func decode(kinds string) (sources []func(i int) operand.Op) {
 	word := operand.Mem{Base: words}
@@ -138,33 +156,19 @@ func decode(kinds string) (sources []func(i int) operand.Op) {
 		build.ADDQ(memory, addresses[k])
 		sources = append(sources, func(i int) operand.Op { return operand.Mem{Base: addresses[k], Disp: 32*i - middle} })
 	}
+	build.ADDQ(operand.U8(word.Disp+4), words)
 	return sources
 }
 
-// nextKernel steps over n words, and returns a register with the address of the kernel there.
-func nextKernel(n int) operand.Op {
-	if n > 0 {
-		build.ADDQ(operand.U8(4*n), words)
+func writeTable(kernels []kernel) error {
+	var numbers, forms strings.Builder
+	for i, k := range kernels {
+		if k.name == "Leave" || k.name == "Store" {
+			fmt.Fprintf(&numbers, "kernel%s = %d\n", k.name, i)
+		} else {
+			fmt.Fprintf(&forms, "{op%s, %q}: %d,\n", k.name, k.kinds, i)
+		}
 	}
-	build.MOVL(operand.Mem{Base: words}, reg.EAX)
-	build.MOVQ(operand.Mem{Base: kernels, Index: reg.RAX, Scale: 8}, reg.RAX)
-	return reg.RAX
-}
-
-func dispatch(operands int) {
-	// avo's own JMP insists on a label.
-	build.Instruction(&ir.Instruction{Opcode: "JMP", Operands: []operand.Op{nextKernel(1 + operands)}, IsTerminal: true})
-}
-
-// A codeAddress is a kernel's address as data, for which avo has no type.
-type codeAddress struct {
-	operand.U64
-	symbol string
-}
-
-func (a codeAddress) Asm() string { return "$·" + a.symbol + "<>(SB)" }
-
-func writeTable(entries string) error {
 	source, err := format.Source(fmt.Appendf(nil, `// Code generated by internal/gen/lanes. DO NOT EDIT.
 
 //go:build !purego
@@ -172,13 +176,11 @@ func writeTable(entries string) error {
 package expr
 
 const (
-	kernelLeave = 0
-	kernelStore = 1
-)
+%s)
 
 var kernels = map[form]uint32{
 %s}
-`, entries))
+`, &numbers, &forms))
 	if err != nil {
 		return err
 	}

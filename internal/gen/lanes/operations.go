@@ -11,7 +11,7 @@ import (
 // An operation has a kernel for each of its forms, which give the kinds of its
 // operands. Operands that commute come in the order a, m, c.
 type operation struct {
-	name  string // of the op in package expr
+	name  string // of the op in package expr, but for Leave and Store
 	forms string
 	setUp func()
 	emit  emitter
@@ -40,6 +40,8 @@ const (
 )
 
 var operations = []operation{
+	{"Leave", "a", nil, nil},
+	{"Store", "m", nil, func(y, a, _, _ operand.Op) { build.VMOVAPD(y, a) }},
 	{"Copy", "m c", nil, func(y, a, _, _ operand.Op) { build.VMOVAPD(a, y) }},
 	{"Add", commuting, nil, binary(build.VADDPD)},
 	{"Mul", commuting, nil, binary(build.VMULPD)},

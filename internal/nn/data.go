@@ -30,6 +30,11 @@ func (d Data) check(in, out int) (rows int, err error) {
 	case d.Low != nil && len(d.Low) != out, d.High != nil && len(d.High) != out:
 		return 0, fmt.Errorf("%d low and %d high bounds for %d outputs", len(d.Low), len(d.High), out)
 	}
+	for o := range out {
+		if low, high := d.bounds(o); !(low <= high) {
+			return 0, fmt.Errorf("output %d has the bounds %v and %v", o, low, high)
+		}
+	}
 	if i := slices.IndexFunc(d.In, notFinite); i >= 0 {
 		return 0, fmt.Errorf("row %d: input %d is %v", i/in, i%in, d.In[i])
 	}

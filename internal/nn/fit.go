@@ -67,7 +67,7 @@ func Fit(ctx context.Context, n *Net, d Data, s FitSettings) (FitResult, error) 
 	}
 	result.Loss = r.takeLoss() / (float64(scored) * float64(s.Batch*out))
 	if slices.ContainsFunc(n.Params, notFinite) {
-		return result, fmt.Errorf("nn: training diverged at rate %g", s.Rate)
+		return result, fmt.Errorf("nn: training diverged at the rate %g", s.Rate)
 	}
 	return result, nil
 }

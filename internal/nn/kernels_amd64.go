@@ -8,7 +8,9 @@ func supported() []*kernels {
 	switch {
 	case !x.HasAVX2 || !x.HasFMA || !x.HasBMI1 || !x.HasBMI2:
 		return sets[2:]
-	default: // AVX-512 is off until it has been run
+	case !x.HasAVX512F || !x.HasAVX512DQ || !x.HasAVX512VL:
 		return sets[1:]
+	default:
+		return sets
 	}
 }

@@ -10,7 +10,7 @@ var x86Regs = []string{"AX", "BX", "CX", "DX", "SI", "DI", "R8", "R9", "R10", "R
 
 func newX86(name, suffix string, lanes int) *writer {
 	w := &writer{traits: traits{
-		name: name, arch: "amd64", suffix: suffix, wordSize: 8, regs: len(x86Regs),
+		name: name, arch: "amd64", suffix: suffix, wordSize: 8, regs: firstRegs(len(x86Regs)),
 		vecs: 2 * lanes, lanes: lanes, strip: tileLanes, sums: 8,
 	}}
 	w.machine = x86{w}

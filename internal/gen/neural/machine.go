@@ -59,10 +59,17 @@ type traits struct {
 	name, arch  string // as nn.Kernel and GOARCH spell them
 	suffix      string // of its functions
 	wordSize    int
-	regs        int // integer registers, apart from the back end's own scratch
+	regs        []reg // integer registers, apart from the back end's own scratch
 	vecs, lanes int
 	strip       int // the most columns in a product
 	sums        int // independent sums that keep the multipliers busy, and fit in the registers
+}
+
+func firstRegs(n int) (regs []reg) {
+	for r := range reg(n) {
+		regs = append(regs, r)
+	}
+	return regs
 }
 
 func (t traits) vecSize() int { return t.lanes * floatSize }
@@ -147,10 +154,10 @@ func (w *writer) scope() func() {
 }
 
 func (w *writer) newReg() reg {
-	if w.usedRegs++; w.usedRegs > w.regs {
+	if w.usedRegs++; w.usedRegs > len(w.regs) {
 		panic(w.suffix + ": out of integer registers")
 	}
-	return reg(w.usedRegs - 1)
+	return w.regs[w.usedRegs-1]
 }
 
 func (w *writer) newPack(n int) pack {

@@ -1,0 +1,3 @@
+package nn
+
+func supported() []*kernels { return []*kernels{&neon, &plain} }

@@ -124,7 +124,7 @@ func (s *solver) choose(toSurface float64) (h float64, forced bool) {
 		s.stiff = true
 	}
 	h = min(h, toSurface)
-	if floor := s.left / float64(max(1, s.budget-s.tries)); 2*s.tries >= s.budget && h <= floor {
+	if floor := s.left / float64(max(1, s.budget-s.tries)); 2*s.tries >= s.budget && !(h > floor) {
 		return floor, true
 	}
 	return h, false

@@ -68,13 +68,20 @@ type Stepper struct {
 	solver   *solver
 	watch    *watch
 	pending  commandQueue
+	unfit    error // why no run can be made
 	err      error
 }
 
-// NewStepper compiles a simulation of m, which must have dynamics. It starts
-// as after Reset with zero Conditions.
+// NewStepper compiles a simulation of m. It starts as after Reset with zero
+// Conditions. If m has no dynamics, every step fails.
 func NewStepper(m *Model, settings StepperSettings) *Stepper {
 	n := len(m.X)
+	var unfit error
+	if m.F == nil {
+		still := *m
+		still.F = expr.Consts(make([]float64, n))
+		m, unfit = &still, errors.New("plant: the model has no dynamics to simulate")
+	}
 	f := newField(m, settings.Integrands)
 	s := &Stepper{
 		Params:   f.params,
@@ -83,6 +90,7 @@ func NewStepper(m *Model, settings StepperSettings) *Stepper {
 		Load:     f.load,
 		Input:    f.input,
 		settings: settings,
+		unfit:    unfit,
 		nominal:  m.Values(),
 		field:    f,
 		solver:   newSolver(f, cmp.Or(settings.Tolerance, 1e-6)),
@@ -111,7 +119,7 @@ func (s *Stepper) Reset(c Conditions) {
 	clear(s.Offset)
 	clear(s.Load)
 	s.field.release()
-	s.Delay, s.Time, s.Worst, s.Substeps, s.err = c.Delay, 0, math.Inf(-1), 0, nil
+	s.Delay, s.Time, s.Worst, s.Substeps, s.err = c.Delay, 0, math.Inf(-1), 0, s.unfit
 	s.pending.clear()
 	if s.settings.Period > 0 {
 		s.pending.reserve(int(min(c.Delay/s.settings.Period, 1<<16)) + 4)

@@ -255,6 +255,13 @@ func TestDivergenceEndsCleanly(t *testing.T) {
 	}
 }
 
+func TestModelWithoutDynamicsCannotStep(t *testing.T) {
+	s := started(NewModel([]string{"x"}, []string{"u"}, nil), 1)
+	if err := s.Step([]float64{0}, 0.01); err == nil || !strings.Contains(err.Error(), "no dynamics") {
+		t.Errorf("got %v", err)
+	}
+}
+
 // An integrator adds up each input for as long as it applied.
 func TestDelay(t *testing.T) {
 	const dt, rest = 0.01, 0.5

@@ -83,10 +83,10 @@ func TestSyntaxErrorsNameTheCure(t *testing.T) {
 
 func TestSizeLimits(t *testing.T) {
 	var keys strings.Builder
-	for i := range maxValues + 1 {
+	for i := range maxKeys + 1 {
 		fmt.Fprintf(&keys, "k%d=1\n", i)
 	}
-	for _, text := range []string{strings.Repeat("\n", maxBytes+1), keys.String(), strings.Repeat("a.", 1000) + "a = 1"} {
+	for _, text := range []string{strings.Repeat("\n", maxBytes+1), keys.String(), "a = [" + strings.Repeat("1,", maxValues) + "]", strings.Repeat("a.", 1000) + "a = 1"} {
 		if _, err := Parse("f", text); err == nil || !strings.Contains(err.Error(), " than ") {
 			t.Errorf("%.20q: got %v", text, err)
 		}

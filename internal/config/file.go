@@ -21,6 +21,7 @@ import (
 const (
 	maxBytes  = 1 << 20
 	maxValues = 50_000
+	maxKeys   = 10_000 // the decoder takes quadratic time in them
 	maxDepth  = 16
 )
 
@@ -155,9 +156,9 @@ func syntaxError(name, text string, err error) error {
 
 // builder turns the parser's expressions into a tree that keeps order and lines.
 type builder struct {
-	data     []byte
-	newlines []uint32 // offsets
-	values   int
+	data         []byte
+	newlines     []uint32 // offsets
+	values, keys int
 }
 
 func build(root *Value, data []byte) {
@@ -197,6 +198,7 @@ func (b *builder) descend(v *Value, node *unstable.Node) *Value {
 		key := string(parts.Node().Data)
 		child := v.byKey[key]
 		if child == nil {
+			b.keys++
 			child = b.add(v, key, b.line(parts.Node()))
 			if v.byKey == nil {
 				v.byKey = map[string]*Value{}
@@ -211,9 +213,9 @@ func (b *builder) descend(v *Value, node *unstable.Node) *Value {
 func (b *builder) add(parent *Value, key string, line int) *Value {
 	v := &Value{Key: key, Line: line, file: parent.file, parent: parent, depth: parent.depth + 1, kind: unstable.Table}
 	parent.children = append(parent.children, v)
-	if b.values++; v.file.err == nil && (b.values > maxValues || v.depth > maxDepth) {
+	if b.values++; v.file.err == nil && (b.values > maxValues || b.keys > maxKeys || v.depth > maxDepth) {
 		v.file.err = &Error{File: v.file.Name, Line: line,
-			Err: fmt.Errorf("the file has more than %d values, or nests them more than %d deep", maxValues, maxDepth)}
+			Err: fmt.Errorf("the file has more than %d keys or %d values, or nests them more than %d deep", maxKeys, maxValues, maxDepth)}
 	}
 	return v
 }

@@ -65,10 +65,10 @@ func (b *prober) input(j int) float64 {
 	return span.Low + span.width()*b.rng.Float64()
 }
 
-// differs returns the first entry in which a and b disagree beyond rounding, or -1.
-func differs(a, b []float64) int {
+// offCenter returns the first entry in which mid is not the mean of a and b, rounding apart, or -1.
+func offCenter(a, mid, b []float64) int {
 	for i := range a {
-		if math.Abs(a[i]-b[i]) > 1e-7*(math.Abs(a[i])+math.Abs(b[i]))+1e-11 {
+		if math.Abs(a[i]+b[i]-2*mid[i]) > 1e-6*(math.Abs(a[i])+math.Abs(b[i]))+1e-10 {
 			return i
 		}
 	}
@@ -79,17 +79,15 @@ func differs(a, b []float64) int {
 func (b *prober) bent(inputs ...int) int {
 	for range probes {
 		b.stray()
-		from, line := slices.Clone(b.u), b.eval()
+		from, first := slices.Clone(b.u), b.eval()
 		for _, j := range inputs {
 			b.u[j] = b.input(j)
 		}
-		for i, f := range b.eval() {
-			line[i] = (line[i] + f) / 2
-		}
+		second := b.eval()
 		for _, j := range inputs {
 			b.u[j] = (from[j] + b.u[j]) / 2
 		}
-		if i := differs(line, b.eval()); i >= 0 {
+		if i := offCenter(first, b.eval(), second); i >= 0 {
 			return i
 		}
 	}
@@ -119,7 +117,7 @@ func (b *prober) aperiodic(angle int) int {
 		b.x[angle] += 0.01 * b.rng.NormFloat64() // off any jump at a round value
 		before := b.eval()
 		b.x[angle] += 2 * math.Pi
-		if i := differs(before, b.eval()); i >= 0 {
+		if i := offCenter(before, b.eval(), before); i >= 0 {
 			return i
 		}
 	}

@@ -334,3 +334,18 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestTheManualsExampleGivesItsMessage(t *testing.T) {
+	page, err := os.ReadFile("../../docs/problem.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := strings.TrimPrefix(strings.Split(string(page), "```")[1], "toml\n")
+	if _, err := Parse(Source{Text: text}); err != nil {
+		t.Fatal(err)
+	}
+	_, err = Parse(Source{Name: "pendulum.toml", Text: strings.Replace(text, "+ torque", "+ torqe", 1)})
+	if err == nil || !strings.Contains(string(page), err.Error()) {
+		t.Errorf("the page does not show: %v", err)
+	}
+}

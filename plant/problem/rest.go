@@ -143,20 +143,22 @@ func (p *Problem) typical() (center, scale []float64) {
 	return center, scale
 }
 
-// best searches from the anchor and, if there may be several answers, from some starts.
+// best searches from the anchor and, if there may be several answers, from some
+// starts. While it has found none it goes on, ever further from the starts.
 func (s *restSearch) best() (best []float64, ok bool) {
-	guesses := 1
-	if s.loose {
-		guesses = 12
-	}
+	const nearGuesses, allGuesses = 8, 40
 	rng := rand.New(rand.NewPCG(1, 1))
 	var bestAim, bestEconomy float64
-	for k := range guesses {
+	for k := 0; k == 0 || s.loose && (k < nearGuesses || best == nil && k < allGuesses); k++ {
 		z := slices.Clone(s.anchor)
 		if k > 0 {
 			s.p.SampleStart(z, rng)
-			for j := len(s.p.Model.X); j < len(z); j++ {
-				z[j] += s.zero.scale[j] * rng.NormFloat64()
+			for j, scale := range s.zero.scale {
+				if k >= nearGuesses {
+					z[j] += (scale + math.Abs(z[j])) * rng.NormFloat64() * math.Exp2(float64(k-nearGuesses)/4)
+				} else if j >= len(s.p.Model.X) {
+					z[j] += scale * rng.NormFloat64()
+				}
 			}
 		}
 		if !s.descend(z) {
@@ -184,5 +186,10 @@ func (s *restSearch) descend(z []float64) bool {
 		}
 	}
 	set.minimize(z, s.economy, s.p.admits)
+	for j, scale := range set.scale {
+		if math.Abs(z[j]) < 1e-15*scale { // rounding error, which would only clutter reports
+			z[j] = set.bounds[j].Clamp(0)
+		}
+	}
 	return s.p.admits(z)
 }

@@ -209,6 +209,13 @@ func BenchmarkMatrixProduct(b *testing.B) {
 	}
 }
 
+func BenchmarkFunction(b *testing.B) {
+	x := Vars("x", 1)
+	for _, o := range []op{opSin, opTan, opExp, opLog, opTanh, opAtan, opAsin} {
+		b.Run(ops[o].name, func(b *testing.B) { timeBatch(b, x, []*Expr{apply(o, x[0])}) })
+	}
+}
+
 func BenchmarkCompile(b *testing.B) {
 	for _, n := range []int{12, 26} {
 		in, out := congruence(n)

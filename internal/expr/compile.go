@@ -17,12 +17,13 @@ type Program struct {
 // Compile returns the program that computes out from the variables in. Equal
 // subexpressions are computed once. It panics on a variable that is not an input.
 func Compile(in, out [][]*Expr) *Program {
-	inputs, outputs := slices.Concat(in...), slices.Concat(out...)
+	inputs := slices.Concat(in...)
 	known := map[*Expr]bool{}
 	for _, v := range inputs {
 		known[v] = true
 	}
-	for _, s := range flatten(outputs...).steps {
+	t := flatten(slices.Concat(out...)...)
+	for _, s := range t.steps {
 		if s.op == opVar && !known[s.expr] {
 			panic(fmt.Sprintf("expr: variable %q is not an input", s.expr.name))
 		}
@@ -30,9 +31,9 @@ func Compile(in, out [][]*Expr) *Program {
 	return &Program{
 		in:    sizes(in),
 		out:   sizes(out),
-		plain: sync.OnceValue(func() *code { return generate(inputs, rewrite(outputs, lower)) }),
+		plain: sync.OnceValue(func() *code { return generate(inputs, t.rewrite(lower)) }),
 		vector: sync.OnceValues(func() (*code, []stage) {
-			c := generate(inputs, rewrite(outputs, lowerForVectors))
+			c := generate(inputs, t.rewrite(lowerForVectors))
 			return c, encode(c)
 		}),
 	}

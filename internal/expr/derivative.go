@@ -1,5 +1,7 @@
 package expr
 
+import "slices"
+
 // Gradient returns ∂f/∂wrt, by reverse mode.
 func Gradient(f *Expr, wrt []*Expr) []*Expr { return Pullback([]*Expr{f}, []*Expr{one}, wrt) }
 
@@ -12,8 +14,8 @@ func Pullback(fs, seeds, wrt []*Expr) []*Expr {
 	for k, f := range fs {
 		accumulate(&adjoints[t.at[f]], seeds[k])
 	}
-	for k := len(links) - 1; k >= 0; k-- {
-		if l := links[k]; adjoints[l.to] != nil {
+	for _, l := range slices.Backward(links) {
+		if adjoints[l.to] != nil {
 			accumulate(&adjoints[l.from], insideGates(adjoints[l.to], l.chain, maxGates))
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 )
 
@@ -54,12 +56,15 @@ func randomGraph(rng *rand.Rand, x []*Expr, size int) []*Expr {
 }
 
 func TestMachinesAgreeWithEval(t *testing.T) {
-	for seed := range uint64(400) {
+	for seed := range uint64(600) {
 		rng := rand.New(rand.NewPCG(seed, 1))
 		x := Vars("x", 4)
 		out := randomGraph(rng, x, 1+rng.IntN(40))
 		p := Compile([][]*Expr{x[:1], nil, x[1:]}, [][]*Expr{out})
 		s, b := p.NewScalar(), p.NewBatch()
+		if seed%4 == 0 {
+			b = p.newBatch(p.plain(), nil)
+		}
 		var points [Lanes][4]float64
 		for l := range points {
 			for i := range x {
@@ -81,4 +86,129 @@ func TestMachinesAgreeWithEval(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Operands come from every place a machine can hold them: an input, a constant,
+// a shared value, and the result just computed.
+func TestEveryOperandPlacement(t *testing.T) {
+	x := Vars("x", 3)
+	fresh := Sqrt(Abs(x[2]))
+	places := []*Expr{x[0], x[1], Const(0.3), Const(-1.7), fresh}
+	for name, f := range map[string]func(a, b, c *Expr) *Expr{
+		"a·b+c":  func(a, b, c *Expr) *Expr { return Add(Mul(a, b), c) },
+		"a·b−c":  func(a, b, c *Expr) *Expr { return Sub(Mul(a, b), c) },
+		"c−a·b":  func(a, b, c *Expr) *Expr { return Sub(c, Mul(a, b)) },
+		"a/b−c":  func(a, b, c *Expr) *Expr { return Sub(Div(a, b), c) },
+		"limits": func(a, b, c *Expr) *Expr { return Max(Min(a, b), c) },
+		"select": Select,
+	} {
+		for k := range len(places) * len(places) * len(places) {
+			out := []*Expr{f(places[k%5], places[k/5%5], places[k/25])}
+			b, s := randomBatch(x, out), Compile([][]*Expr{x}, [][]*Expr{out}).NewScalar()
+			b.Run()
+			for l := range Lanes {
+				copy(s.In[0], column(b.In[0], l))
+				s.Run()
+				if want := Eval(out, x, s.In[0])[0]; !near(b.Out[0][0][l], want, 1e-14) || !near(s.Out[0][0], want, 1e-14) {
+					t.Fatalf("%s, placement %d: batch %v, scalar %v, want %v", name, k, b.Out[0][0][l], s.Out[0][0], want)
+				}
+			}
+		}
+	}
+}
+
+func TestLanesAreIndependent(t *testing.T) {
+	garbage := []float64{math.NaN(), math.Inf(1), -1e300, 1e-320}
+	x := Vars("x", 3)
+	b := randomBatch(x, randomGraph(rand.New(rand.NewPCG(7, 7)), x, 300))
+	b.Run()
+	point, want := column(b.In[0], 0), column(b.Out[0], 0)
+	for l := range Lanes {
+		for i := range x {
+			for other := range Lanes {
+				b.In[0][i][other] = garbage[(other+i)%len(garbage)]
+			}
+			b.In[0][i][l] = point[i]
+		}
+		b.Run()
+		if got := column(b.Out[0], l); !slices.Equal(got, want) {
+			t.Fatalf("lane %d = %v, want %v", l, got, want)
+		}
+	}
+}
+
+func TestRunDoesNotAllocate(t *testing.T) {
+	x := Vars("x", 3)
+	out := append(randomGraph(rand.New(rand.NewPCG(1, 1)), x, 200), polar.Call(x[:2])...)
+	p := Compile([][]*Expr{x}, [][]*Expr{withJacobian(out, x)})
+	for name, run := range map[string]func(){"scalar": p.NewScalar().Run, "batch": p.NewBatch().Run} {
+		if n := testing.AllocsPerRun(3, run); n != 0 {
+			t.Errorf("%s: %v allocations", name, n)
+		}
+	}
+}
+
+func TestOneProgramServesManyGoroutines(t *testing.T) {
+	x := Vars("x", 2)
+	p := Compile([][]*Expr{x}, [][]*Expr{Gradient(polar.Call(x)[0], x)})
+	var group sync.WaitGroup
+	for i := range 4 {
+		group.Go(func() {
+			b, s := p.NewBatch(), p.NewScalar()
+			b.In[0][1][0], s.In[0][1] = float64(i), float64(i)
+			b.Run()
+			s.Run()
+			if want := math.Cos(float64(i)); !near(b.Out[0][0][0], want, 1e-9) || !near(s.Out[0][0], want, 1e-9) {
+				t.Errorf("batch %v, scalar %v, want %v", b.Out[0][0][0], s.Out[0][0], want)
+			}
+		})
+	}
+	group.Wait()
+}
+
+func TestEqualWorkIsDoneOnce(t *testing.T) {
+	calls := 0
+	f := &Func{In: 1, Out: 2, F: func(out, in []float64) { calls++; out[0], out[1] = in[0], 2*in[0] }}
+	x, y := Var("x"), Var("y")
+	out := []*Expr{f.Call([]*Expr{Add(x, y)})[0], f.Call([]*Expr{Detach(Add(y, x))})[1]}
+	s := Compile([][]*Expr{{x, y}}, [][]*Expr{out}).NewScalar()
+	copy(s.In[0], []float64{1, 2})
+	s.Run()
+	if calls != 1 || !slices.Equal(s.Out[0], []float64{3, 6}) {
+		t.Errorf("%d calls gave %v", calls, s.Out[0])
+	}
+}
+
+func TestLongChainsNeedFewSlots(t *testing.T) {
+	const n = 50_000
+	x := Var("x")
+	e := x
+	for range n {
+		e = Add(Abs(e), x)
+	}
+	s := Compile([][]*Expr{{x}}, [][]*Expr{{e}}).NewScalar()
+	s.In[0][0] = 1
+	s.Run()
+	if s.Out[0][0] != n+1 || len(s.memory) > 8 {
+		t.Errorf("got %v with %d slots", s.Out[0][0], len(s.memory))
+	}
+}
+
+func TestEmptyProgram(t *testing.T) {
+	p := Compile(nil, [][]*Expr{nil})
+	s, b := p.NewScalar(), p.NewBatch()
+	s.Run()
+	b.Run()
+	if len(s.Out) != 1 || len(b.Out) != 1 {
+		t.Errorf("%d and %d groups, want 1", len(s.Out), len(b.Out))
+	}
+}
+
+func TestCompileNamesAStrayVariable(t *testing.T) {
+	defer func() {
+		if message, _ := recover().(string); !strings.Contains(message, `"stray"`) {
+			t.Errorf("panic %q", message)
+		}
+	}()
+	Compile(nil, [][]*Expr{{Sin(Var("stray"))}})
 }

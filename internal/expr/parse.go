@@ -206,6 +206,9 @@ func (p *parser) operand() *Expr {
 	if at.text == "pi" || at.text == "π" {
 		return Const(math.Pi)
 	}
+	if p.token.kind == '.' {
+		return p.fail(at, unexpected(p.token))
+	}
 	if o, ok := opNamed(at.text); ok && ops[o].written && !errors.As(err, new(*SyntaxError)) {
 		err = fmt.Errorf("%w (to call the function, write %s(...))", err, at.text)
 	}

@@ -5,10 +5,9 @@ import (
 	"slices"
 )
 
-// rewrite rebuilds es from the leaves up. The rule sees each node with its
+// rewrite rebuilds the roots from the leaves up. The rule sees each node with its
 // arguments already rewritten, and returns its replacement, or nil to keep it.
-func rewrite(es []*Expr, rule func(e *Expr, args []*Expr) *Expr) []*Expr {
-	t := flatten(es...)
+func (t *tape) rewrite(rule func(e *Expr, args []*Expr) *Expr) []*Expr {
 	rebuilt := make([]*Expr, len(t.steps))
 	var args []*Expr
 	for i, s := range t.steps {
@@ -20,7 +19,7 @@ func rewrite(es []*Expr, rule func(e *Expr, args []*Expr) *Expr) []*Expr {
 			rebuilt[i] = s.expr.with(args)
 		}
 	}
-	return t.pick(rebuilt, es)
+	return t.pick(rebuilt, t.roots)
 }
 
 // with returns e's operation on other arguments.
@@ -43,13 +42,13 @@ func Substitute(es, from, to []*Expr) []*Expr {
 	for i, v := range from {
 		replacement[v] = to[i]
 	}
-	return rewrite(es, func(e *Expr, _ []*Expr) *Expr { return replacement[e] })
+	return flatten(es...).rewrite(func(e *Expr, _ []*Expr) *Expr { return replacement[e] })
 }
 
 // Smooth replaces sign(a) with a/√(a²+w²) and |a| with a²/√(a²+w²), where w is
 // the width of the original argument. A width that is not positive keeps the corner.
 func Smooth(es []*Expr, width func(arg *Expr) float64) []*Expr {
-	return rewrite(es, func(e *Expr, args []*Expr) *Expr {
+	return flatten(es...).rewrite(func(e *Expr, args []*Expr) *Expr {
 		if e.op != opSign && e.op != opAbs {
 			return nil
 		}

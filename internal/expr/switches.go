@@ -6,7 +6,7 @@ package expr
 // same node share a variable.
 func Switches(es []*Expr) (rewritten, signs, args []*Expr) {
 	known := map[*Expr]*Expr{}
-	rewritten = rewrite(es, func(e *Expr, in []*Expr) *Expr {
+	rewritten = flatten(es...).rewrite(func(e *Expr, in []*Expr) *Expr {
 		if e.op != opSign {
 			return nil
 		}

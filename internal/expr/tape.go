@@ -8,6 +8,7 @@ import (
 
 // A tape is a graph in dependency order, with equal subexpressions merged.
 type tape struct {
+	roots []*Expr
 	steps []step
 	at    map[*Expr]int32 // each node's step
 }
@@ -26,7 +27,7 @@ type identity struct {
 }
 
 func flatten(roots ...*Expr) *tape {
-	t := &tape{at: map[*Expr]int32{}}
+	t := &tape{roots: roots, at: map[*Expr]int32{}}
 	known := map[identity]int32{}
 	calls := map[string]uint64{}
 	stack := slices.Clone(roots)

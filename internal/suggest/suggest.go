@@ -2,7 +2,9 @@
 package suggest
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -10,28 +12,35 @@ import (
 )
 
 // Nearest returns the known name closest to name, or "" if none is close
-// enough to be a likely slip. Case is ignored, and the earlier name wins a tie.
+// enough to be a likely slip or abbreviation. The earlier name wins a tie.
 func Nearest(name string, known []string) string {
+	if slices.Contains(known, name) {
+		return name
+	}
 	name = strings.ToLower(name)
 	length := utf8.RuneCountInString(name)
-	// Two edits cover swapped letters, but must leave part of a short name.
-	limit := min(max(2, length/3), length/2)
-	if length == 3 {
-		limit = 2
-	}
-	best := ""
+	best, limit := "", min(max(2, length/3), length/2)
+	abbreviated := ""
 	for _, candidate := range known {
 		lower := strings.ToLower(candidate)
+		if abbreviated == "" && length >= 3 && strings.HasPrefix(lower, name) {
+			abbreviated = candidate
+		}
 		if n := utf8.RuneCountInString(lower); max(n-length, length-n) > limit {
 			continue
 		}
 		d := levenshtein.ComputeDistance(name, lower)
-		if d <= limit && (2*d <= length || strings.Trim(name, lower) == "") {
+		if d == 2 && slices.Equal(letters(name), letters(lower)) {
+			d = 1 // two letters are swapped
+		}
+		if d <= limit {
 			best, limit = candidate, d-1
 		}
 	}
-	return best
+	return cmp.Or(best, abbreviated)
 }
+
+func letters(s string) []rune { return slices.Sorted(slices.Values([]rune(s))) }
 
 // Hint returns `; did you mean "x"?` to end an error message, or "" if no
 // known name is close.

@@ -178,13 +178,13 @@ func (m *motor) stop() error {
 	if m.bothModulate && m.direction > 0 {
 		first, second = second, first // the input that is held high goes first
 	}
-	m.direction = 0
 	if m.pwm != nil {
+		m.direction = 0
 		return cmp.Or(rest(m.pwm, 0), rest(first, 0), rest(second, 0))
 	}
 	if err := rest(first, 0); err != nil {
-		_ = second.SetDuty(1) // against an input that is stuck high, high brakes and low is full power
-		return err
+		return err // its level is unknown, so either level on the other input could be full power
 	}
+	m.direction = 0
 	return rest(second, 0)
 }

@@ -157,6 +157,26 @@ func TestHalfACommandIsNotLeftRunning(t *testing.T) {
 	}
 }
 
+func TestAFailedHaltNeverStartsTheMotor(t *testing.T) {
+	for _, wiring := range wirings {
+		d := newDrive(wiring)
+		d.chip.ErrorRate = 0.7
+		for range 200 {
+			_ = d.Halt()
+			near(t, "duty", d.duty(), 0, 0)
+		}
+	}
+}
+
+func TestHaltRevivesAnIdlePCA9685(t *testing.T) {
+	d := newDrive(wirings[1])
+	d.chip.BrownOut()
+	d.bench.Advance(time.Second)
+	is(t, d.Halt(), nil)
+	is(t, d.Set(0.5), nil)
+	near(t, "duty", d.duty(), 0.5, 0)
+}
+
 func TestPCA9685BrownOutLastsUntilHalt(t *testing.T) {
 	d := newDrive(wirings[1])
 	near(t, "frequency", d.chip.Hertz(), 1526, 1)

@@ -127,7 +127,7 @@ func (c pcaChannel) SetDuty(duty float64) error {
 // revive sets up again any PCA9685 that has browned out. Only Halt calls it, so Set keeps failing until then.
 func revive(signals ...signal) {
 	for _, s := range signals {
-		if channel, ok := s.(pcaChannel); ok && channel.chip.lost {
+		if channel, ok := s.(pcaChannel); ok && channel.chip.check() != nil {
 			_ = channel.chip.configure() // if it fails, the chip stays lost
 		}
 	}

@@ -1,0 +1,105 @@
+package trainer
+
+import (
+	"math"
+	"math/cmplx"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lqr"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+	"github.com/ebbctl/ebbctl/trainer/internal/pmp"
+)
+
+// Findings are what can be said of a problem without training.
+type Findings struct {
+	Method string // the one that the problem names, or that auto picks
+	Plan   string // what that method will do, and why
+	Cost   string // the running cost that it will derive, if any
+
+	// A point of the goal and the input there, and whether they are an equilibrium.
+	State, Input []float64
+	Equilibrium  bool
+	// Linear describes the linearisation there. It is nil without dynamics.
+	Linear *Linear
+	// Unreachable names states that no input affects, at the goal or anywhere else.
+	Unreachable []string
+}
+
+// Linear describes the linearisation of the states that matter to the goal.
+type Linear struct {
+	Poles        []complex128 // per second, the fastest first
+	Rank         int          // of the controllability matrix, out of len(Poles)
+	Stabilisable bool
+}
+
+// Check examines a problem. Its error says why the problem's method does not fit it.
+func Check(p *problem.Problem) (*Findings, error) {
+	s := learn.NewStudy(p)
+	method, plan, err := chooseMethod(s)
+	if err != nil {
+		return nil, err
+	}
+	f := &Findings{Method: method.name, Plan: plan, State: s.RestState, Input: s.RestInput, Equilibrium: s.CanRest}
+	if p.Model.F == nil {
+		return f, nil
+	}
+	a, b := s.ScaledLinear()
+	f.Linear = &Linear{Poles: lqr.Eigenvalues(a), Rank: len(lqr.Reachable(a, b)), Stabilisable: pmp.Stabilisable(s)}
+	for i, pole := range f.Linear.Poles {
+		if cmplx.Abs(pole) < 1e-7*mat.Norm(a, 1) { // rounding splits a repeated zero
+			f.Linear.Poles[i] = 0
+		}
+	}
+	f.Unreachable = unreachable(s)
+	if method.name == "pmp" && p.Cost.Running == nil {
+		timed, _ := pmp.Timed(s)
+		f.Cost = pmp.DeriveCost(s, timed)
+	}
+	return f, nil
+}
+
+// unreachable names the states in any combination that the inputs affect at none
+// of the probes, directly or through other states.
+func unreachable(s *learn.Study) []string {
+	model, n := s.Model, len(s.Matters)
+	vars := slices.Concat(learn.Pick(model.X, s.Matters), model.U)
+	scale := slices.Concat(learn.Pick(s.StateScale, s.Matters), s.InputScale)
+	slopes := s.Sample(algebra.Flatten(expr.Jacobian(learn.Pick(s.Smooth(model.F), s.Matters), vars)), s.Probes)
+	var basis [][]float64
+	for range n {
+		for probe := range s.Probes {
+			both := mat.NewDense(n, len(vars), nil)
+			both.Apply(func(i, j int, _ float64) float64 { return slopes[i*len(vars)+j][probe] * scale[j] / scale[i] }, both)
+			size := mat.Norm(both, 1)
+			if !(size < math.Inf(1)) {
+				continue
+			}
+			drivers := mat.DenseCopyOf(both.Slice(0, n, n, len(vars)))
+			if basis != nil {
+				drivers = mat.DenseCopyOf(drivers.Grow(0, len(basis)))
+				for k, direction := range basis {
+					drivers.SetCol(len(model.U)+k, direction)
+				}
+			}
+			if basis = lqr.Reachable(both.Slice(0, n, 0, n), drivers); len(basis) == n {
+				return nil
+			}
+		}
+	}
+	var names []string
+	for row, i := range s.Matters {
+		reached := 0.0
+		for _, direction := range basis {
+			reached += direction[row] * direction[row]
+		}
+		if reached < 1-1e-4 {
+			names = append(names, model.States[i])
+		}
+	}
+	return names
+}

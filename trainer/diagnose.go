@@ -1,0 +1,126 @@
+package trainer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/sim"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+)
+
+// diagnose says why runs failed, in the terms of the problem file.
+func diagnose(ctx context.Context, s *learn.Study, pol *policy.Policy, cases []sim.Case, outcomes []sim.Outcome) ([]string, error) {
+	var failed []sim.Case
+	reasons, saturated := map[sim.Reason]int{}, 0.0
+	for i, o := range outcomes {
+		if !o.Success {
+			failed, saturated = append(failed, cases[i]), saturated+o.Saturated
+			reasons[o.Reason]++
+		}
+	}
+	if failed == nil {
+		return nil, nil
+	}
+	var counts []string
+	for _, reason := range slices.Sorted(maps.Keys(reasons)) {
+		counts = append(counts, fmt.Sprintf("%s (%d)", reason, reasons[reason]))
+	}
+	lines := []string{fmt.Sprintf("%d of %d runs failed: %s.", len(failed), len(outcomes), strings.Join(counts, ", "))}
+	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+
+	if where := whereRunsFail(s, cases, outcomes); where != "" {
+		say("%s", where)
+	}
+	if names := unreachable(s); names != nil {
+		say("The plant is not controllable: the inputs cannot steer %s freely. Add an input, or leave that out of the goal.", strings.Join(names, ", "))
+	}
+	if share := saturated / float64(len(failed)); share > 0.2 {
+		say("The input saturates: it is at a limit for %.0f %% of a failed run. Widen its limits, or narrow the starts.", 100*share)
+	}
+	arrival, err := lateArrival(ctx, s, pol, failed)
+	switch {
+	case arrival < math.Inf(1):
+		say("The horizon is too short: given time, the runs that missed the goal are there by %.3g s, and goal.horizon is %g s.", arrival, s.Goal.Horizon)
+	case pol.Law.Timed && 2*reasons[sim.MissedGoal] > len(failed):
+		say("The law does not reach the goal in %g s. A longer goal.horizon or a wider goal.tolerance would ease that.", s.Goal.Horizon)
+	}
+	var from []string
+	for i, name := range pol.States {
+		from = append(from, fmt.Sprintf("%s=%g", name, failed[0].Start[i]))
+	}
+	say("One start that fails: %s", strings.Join(from, ","))
+	return lines, err
+}
+
+// lateArrival lets failed runs go on, and returns the time by which they reach
+// the goal, or infinity unless most of them do.
+func lateArrival(ctx context.Context, s *learn.Study, pol *policy.Policy, failed []sim.Case) (float64, error) {
+	const longer, most = 8, 32
+	failed = slices.Clone(failed[:min(len(failed), most)])
+	for i := range failed {
+		failed[i].Duration = longer * s.Goal.Horizon
+	}
+	outcomes, err := sim.Trials(ctx, pol, s.Problem, failed)
+	var times []float64
+	for _, o := range outcomes {
+		if o.Settled < 0.9*longer*s.Goal.Horizon {
+			times = append(times, o.Settled)
+		}
+	}
+	if 2*len(times) <= len(failed) {
+		return math.Inf(1), err
+	}
+	return slices.Max(times), err
+}
+
+// whereRunsFail finds the threshold on one start or parameter that best parts the failures from the successes.
+func whereRunsFail(s *learn.Study, cases []sim.Case, outcomes []sim.Outcome) string {
+	type measure struct {
+		name string
+		of   func(c sim.Case) float64
+	}
+	var measures []measure
+	for i, name := range s.Model.States {
+		measures = append(measures,
+			measure{"the start has " + name, func(c sim.Case) float64 { return c.Start[i] }},
+			measure{"the start's distance from the goal in " + name + " is", func(c sim.Case) float64 { return math.Abs(s.Offset(i, c.Start[i])) }})
+	}
+	for i, param := range s.Model.Params {
+		measures = append(measures, measure{param.Name + " is", func(c sim.Case) float64 { return c.Params[i] }})
+	}
+	total, failures := float64(len(cases)), 0.0
+	for _, o := range outcomes {
+		if !o.Success {
+			failures++
+		}
+	}
+	// χ² of the two-by-two table; it must stand well clear of chance, since many thresholds are tried.
+	sentence, strongest := "", 30.0
+	order := learn.Indices(len(cases))
+	for _, m := range measures {
+		slices.SortFunc(order, func(a, b int) int { return cmp.Compare(m.of(cases[a]), m.of(cases[b])) })
+		failedBelow := 0.0
+		for k, i := range order[:len(order)-1] {
+			if !outcomes[i].Success {
+				failedBelow++
+			}
+			below, threshold := float64(k+1), m.of(cases[i])
+			side, worse, better := "below", failedBelow/below, (failures-failedBelow)/(total-below)
+			if worse < better {
+				side, worse, better = "above", better, worse
+			}
+			chi := (worse - better) * (worse - better) * below * (total - below) * total / (failures * (total - failures))
+			if chi > strongest && min(below, total-below) >= 20 && threshold < m.of(cases[order[k+1]]) {
+				strongest = chi
+				sentence = fmt.Sprintf("Where %s %s %.3g, %.0f %% of runs fail, against %.1f %% elsewhere.", m.name, side, threshold, 100*worse, 100*better)
+			}
+		}
+	}
+	return sentence
+}

@@ -1,0 +1,182 @@
+package learn
+
+import (
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/parallel"
+)
+
+// Course says how runs of the closed loop are simulated and scored. Its
+// expressions are in the model's own states and inputs.
+type Course struct {
+	Step    float64 // seconds for which an input is held; a tick, or longer to save time
+	Seconds float64 // the time at which a run ends
+	// Smooth rounds the plant's corners, so that gradients pass, and lets a run go on past a state limit.
+	Smooth bool
+	// A run costs ∫Running dt, and Final where it ends.
+	Running, Final *expr.Expr
+	// Safe, which may be nil, is positive where a run is sure to succeed, and so ends.
+	Safe *expr.Expr
+	// A run fails if Miss exceeds 1 at or after the horizon.
+	Miss *expr.Expr
+	// Integral is the controller's offset removal, as in policy.Law, or nil.
+	Integral      vector
+	IntegralLimit []float64
+}
+
+// Loop is the student in closed loop with the plant, 32 runs at a time. It is
+// the differentiable twin of the runtime's controller: it has the same limits,
+// slew, integrator and prediction across the delay. The final test uses the real one.
+type Loop struct {
+	student *Student
+	course  Course
+	state   vector // the plant, the previous input, the inputs in flight, the integrator
+	begin   float64
+	steps   int
+
+	sense, act, end *expr.Program
+	// The reverse of act and of sense, compiled when they are first needed.
+	reverse  func() (act, sense *expr.Program)
+	runners  parallel.Scratch[runner]
+	inFlight int
+}
+
+// The groups of inputs of the loop's programs.
+const (
+	inTime = iota
+	inState
+	inParams
+	inNet // the network's outputs; for the reverse of sense, the gradient by its inputs
+	inAdjoint
+	inWeight
+)
+
+// What act reports about a step, in its second group of outputs.
+const (
+	outCost = iota
+	outMiss
+	outViolation
+	outSafe
+	outStray
+)
+
+// NewLoop closes the loop. It follows the student's Net as that changes.
+func (st *Student) NewLoop(c Course) *Loop {
+	s := st.session
+	n, m := len(s.RestState), len(s.RestInput)
+	l := &Loop{student: st, course: c}
+	// With exact parameters the controller predicts the delay away, so only the lead-in is left of it.
+	whole, part := 0, 0.0
+	if s.Uncertain() && s.Delay > 0 {
+		whole = int(s.Delay/c.Step + 1e-9)
+		part = math.Round((s.Delay/c.Step-float64(whole))*1e6) / 1e6 * c.Step
+		l.inFlight = whole + 1
+	} else {
+		l.begin = s.Delay
+	}
+	l.steps = max(1, int(math.Round((c.Seconds-l.begin)/c.Step)))
+
+	t, x, previous := expr.Var("t"), expr.Vars("x", n), expr.Vars("previous", m)
+	flight, shift := expr.Vars("flight", l.inFlight*m), expr.Vars("shift", len(c.Integral))
+	params, outputs := expr.Vars("param", len(s.Model.Params)), expr.Vars("net", m)
+	l.state = slices.Concat(x, previous, flight, shift)
+	f, actual := s.Model.F, vector(nil)
+	if c.Smooth {
+		f = s.Smooth(f)
+	}
+	if s.Uncertain() {
+		actual = params
+	}
+
+	// flight lists the inputs of earlier steps, the newest first.
+	queue := slices.Collect(slices.Chunk(flight, m))
+	seen := x
+	for age := l.inFlight - 1; age >= 0; age-- {
+		length := c.Step
+		if age == whole {
+			length = part
+		}
+		seen = s.Flow(f, seen, queue[age], nil, length)
+	}
+	bind := func(e *expr.Expr, x, u vector) *expr.Expr { return s.Model.Bind(vector{e}, x, u, nil)[0] }
+	shown := seen
+	if c.Integral != nil {
+		shown = algebra.Sub(seen, shift)
+	}
+	args := slices.Concat(vector{expr.Shift(t, s.Delay-l.begin)}, shown, previous)
+	features := expr.Substitute(st.features, s.Args.Flat(), args)
+	wanted := expr.Substitute(st.command(outputs, c.Step), s.Args.Flat(), args)
+	u, held := l.limit(wanted, previous)
+
+	next, applied := x, held
+	if l.inFlight > 0 {
+		queue = slices.Insert(queue, 0, held)
+		next, applied = s.Flow(f, x, queue[whole+1], actual, part), queue[whole]
+	}
+	next = s.Flow(f, next, applied, actual, c.Step-part)
+	after := slices.Concat(next, u, slices.Concat(queue[:l.inFlight]...))
+	if c.Integral != nil {
+		beyond := algebra.Sub(wanted, algebra.Clamp(wanted, s.Low, s.High))
+		running := expr.Select(expr.Dot(beyond, beyond), expr.Const(0), expr.Const(c.Step))
+		moved := algebra.Add(shift, algebra.Scale(running, s.Model.Bind(c.Integral, x, nil, nil)))
+		for i, limit := range c.IntegralLimit {
+			after = append(after, expr.Clamp(moved[i], -limit, limit))
+		}
+	}
+
+	cost := expr.Scale(c.Step/2, expr.Add(bind(c.Running, x, applied), bind(c.Running, next, applied)))
+	safe := expr.Const(0)
+	if c.Safe != nil {
+		safe = bind(c.Safe, next, nil)
+	}
+	offsets := Pick(algebra.Over(s.Offsets(next), s.StateScale), s.Matters)
+	const farthest = 300 // scales from rest, where a run counts as lost
+	report := vector{cost, bind(c.Miss, next, nil), s.Violation(next), safe, expr.Scale(1.0/(farthest*farthest), expr.Dot(offsets, offsets))}
+
+	common, final := matrix{{t}, l.state, params}, bind(c.Final, x, nil)
+	with := func(groups ...vector) matrix { return slices.Concat(common, groups) }
+	l.sense = expr.Compile(common, matrix{features})
+	l.act = expr.Compile(with(outputs), matrix{after, report})
+	l.end = expr.Compile(matrix{l.state}, matrix{{final}, expr.Gradient(final, l.state)})
+	l.reverse = sync.OnceValues(func() (act, sense *expr.Program) {
+		adjoint, weight, byFeatures := expr.Vars("adjoint", len(l.state)), expr.Var("weight"), expr.Vars("dfeature", len(features))
+		back := expr.Pullback(append(slices.Clone(after), cost), append(slices.Clone(adjoint), weight), slices.Concat(l.state, outputs))
+		total := algebra.Add(adjoint, expr.Pullback(features, byFeatures, l.state))
+		return expr.Compile(with(outputs, adjoint, vector{weight}), matrix{back[:len(l.state)], back[len(l.state):]}),
+			expr.Compile(with(byFeatures, adjoint), matrix{l.tame(total)})
+	})
+	l.runners = parallel.NewScratch(l.newRunner)
+	return l
+}
+
+// limit returns the input at the end of a step and its mean over the step,
+// which differ where a step of several ticks follows a slew limit.
+func (l *Loop) limit(wanted, previous vector) (u, held vector) {
+	s, h := l.student.session, l.course.Step
+	u = algebra.Clamp(wanted, s.Low, s.High)
+	held = slices.Clone(u)
+	for j, slew := range s.Slew {
+		if slew < math.Inf(1) {
+			change := expr.Clamp(expr.Sub(u[j], previous[j]), -slew*h, slew*h)
+			u[j] = expr.Add(previous[j], change)
+			if held[j] = u[j]; l.student.form.ByRate != nil && l.student.form.ByRate[j] {
+				held[j] = expr.Add(previous[j], expr.Scale((h+s.Period())/(2*h), change))
+			}
+		}
+	}
+	return u, held
+}
+
+// tame bounds the adjoint of a run's logarithmic cost. Where a run nearly tips
+// into another swing its gradient is huge, and says nothing about other runs.
+func (l *Loop) tame(adjoint vector) vector {
+	const most = 20
+	s := l.student.session
+	scaled := algebra.Times(adjoint[:len(s.StateScale)], s.StateScale)
+	size := expr.Sqrt(expr.Dot(scaled, scaled))
+	return algebra.Scale(expr.Div(expr.Const(most), expr.Max(size, expr.Const(most))), adjoint)
+}

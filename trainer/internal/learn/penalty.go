@@ -1,0 +1,35 @@
+package learn
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/expr"
+)
+
+// Intrusions returns, for each state limit and obstacle, how deep x is in the
+// margin that is kept from it: 0 outside the margin, and 1 at the boundary.
+// The margin is the given share of the room between rest and the boundary.
+func (s *Study) Intrusions(x vector, margin float64) vector {
+	var depths vector
+	intrude := func(clearance *expr.Expr, room, scale float64) {
+		// A goal on the boundary leaves no room for a margin, so the penalty starts at the boundary.
+		kept := margin * min(room, 2*scale)
+		depth := expr.Scale(1/max(kept, 0.1*margin*scale), expr.Sub(expr.Const(kept), clearance))
+		depths = append(depths, expr.Max(depth, expr.Const(0)))
+	}
+	for i, limits := range s.StateLimits {
+		if limits.Low > math.Inf(-1) {
+			intrude(expr.Shift(x[i], -limits.Low), s.RestState[i]-limits.Low, s.StateScale[i])
+		}
+		if limits.High < math.Inf(1) {
+			intrude(expr.Shift(expr.Neg(x[i]), limits.High), limits.High-s.RestState[i], s.StateScale[i])
+		}
+	}
+	for _, obstacle := range s.Obstacles {
+		distance := obstacle.Distance(s.Model.X)
+		values := s.Sample(vector{distance}, slices.Concat([][]float64{s.RestState}, s.Probes))[0]
+		intrude(obstacle.Distance(x), max(values[0], 0), Typical(values))
+	}
+	return depths
+}

@@ -1,0 +1,209 @@
+package learn
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lanes"
+	"github.com/ebbctl/ebbctl/internal/nn"
+	"github.com/ebbctl/ebbctl/internal/parallel"
+)
+
+// Case is one run to make.
+type Case struct {
+	Start  []float64
+	Params []float64 // nil for the nominal ones
+}
+
+// Verdict says how a run went.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Succeeded Verdict = iota
+	Missed            // out of tolerance at or after the horizon
+	Violated          // crossed a state limit or touched an obstacle
+	Lost              // diverged
+)
+
+// Run is the outcome of a case.
+type Run struct {
+	Verdict Verdict
+	Cost    float64
+	Miss    float64   // the largest at or after the horizon
+	End     []float64 // the last state
+	// Trace has a row for the start and for each step: the state, then the input that led to it.
+	Trace [][]float64
+}
+
+// Run makes the runs, with their traces if asked.
+func (l *Loop) Run(ctx context.Context, cases []Case, trace bool) ([]Run, error) {
+	s := l.student.session
+	cases, runs := l.lead(cases), make([]Run, len(cases))
+	groups := slices.Collect(slices.Chunk(cases, expr.Lanes))
+	err := parallel.For(ctx, len(groups), func(worker, group int) {
+		r := l.runners.Of(worker)
+		r.forward(groups[group], trace)
+		for lane := range groups[group] {
+			run := r.runs[lane]
+			run.End = lanes.Gather[float64](nil, r.end.In[0][:len(s.RestState)], lane)
+			for k := 0; trace && k <= r.steps[lane]; k++ {
+				run.Trace = append(run.Trace, lanes.Gather[float64](nil, r.tapeAt(k)[:len(s.RestState)+len(s.RestInput)], lane))
+			}
+			runs[group*expr.Lanes+lane] = run
+		}
+	})
+	return runs, err
+}
+
+// lead advances the starts to the time at which the loop begins.
+func (l *Loop) lead(cases []Case) []Case {
+	if l.begin == 0 {
+		return cases
+	}
+	starts := make([][]float64, len(cases))
+	for i, c := range cases {
+		starts[i] = c.Start
+	}
+	cases = slices.Clone(cases)
+	for i, start := range l.student.session.Lead(starts) {
+		cases[i].Start = start
+	}
+	return cases
+}
+
+// runner is one worker's machines, and the record of its last 32 runs.
+type runner struct {
+	loop               *Loop
+	sense, act, end    *expr.Batch
+	actBack, senseBack *expr.Batch
+	net                *nn.Net
+	tile               *nn.Tile
+	runs               [expr.Lanes]Run
+	steps              [expr.Lanes]int
+	tape               []expr.Lane // the loop's state at each step
+	features           []nn.Lane   // and the network's inputs
+}
+
+func (l *Loop) newRunner() *runner {
+	return &runner{loop: l, sense: l.sense.NewBatch(), act: l.act.NewBatch(), end: l.end.NewBatch()}
+}
+
+func (r *runner) tapeAt(k int) []expr.Lane {
+	width := len(r.loop.state)
+	return r.tape[k*width : (k+1)*width]
+}
+
+func (r *runner) setTime(k int, machines ...*expr.Batch) {
+	for _, machine := range machines {
+		lanes.Fill(&machine.In[inTime][0], r.loop.begin+float64(k)*r.loop.course.Step)
+	}
+}
+
+// forward makes up to 32 runs, and records their steps if asked.
+func (r *runner) forward(cases []Case, record bool) {
+	l, s := r.loop, r.loop.student.session
+	if r.net != l.student.Net {
+		r.net, r.tile = l.student.Net, l.student.Net.NewTile()
+	}
+	state := r.act.In[inState]
+	clear(state)
+	var running []int
+	for lane, c := range cases {
+		lanes.Scatter(state, lane, slices.Concat(c.Start, slices.Repeat(s.RestInput, 1+l.inFlight)))
+		if c.Params == nil {
+			c.Params = s.Model.Values()
+		}
+		lanes.Scatter(r.act.In[inParams], lane, c.Params)
+		r.runs[lane], running = Run{}, append(running, lane)
+	}
+	if r.tape, r.features = r.tape[:0], r.features[:0]; record {
+		r.tape = append(r.tape, state...)
+	}
+	judged := int(math.Round((s.Goal.Horizon-l.begin)/l.course.Step)) - 1
+	for k := 0; len(running) > 0; k++ {
+		r.setTime(k, r.sense, r.act)
+		copy(r.sense.In[inState], state)
+		r.sense.Run()
+		narrow(r.tile.In, r.sense.Out[0])
+		r.tile.Forward()
+		widen(r.act.In[inNet], r.tile.Out)
+		r.act.Run()
+		after, report := r.act.Out[0], r.act.Out[1]
+		running = slices.DeleteFunc(running, func(lane int) bool {
+			run := &r.runs[lane]
+			if !(report[outStray][lane] < 1) || math.IsNaN(report[outCost][lane]) {
+				run.Verdict, r.steps[lane] = Lost, k
+				lanes.Copy(r.end.In[0], state, lane)
+				return true
+			}
+			run.Cost += report[outCost][lane]
+			if k >= judged {
+				if run.Miss = max(run.Miss, report[outMiss][lane]); run.Miss > 1 && run.Verdict == Succeeded {
+					run.Verdict = Missed
+				}
+			}
+			if report[outViolation][lane] > 0 {
+				run.Verdict = Violated
+			}
+			if k+1 < l.steps && report[outSafe][lane] <= 0 && (run.Verdict != Violated || l.course.Smooth) {
+				return false
+			}
+			r.steps[lane] = k + 1
+			lanes.Copy(r.end.In[0], after, lane)
+			return true
+		})
+		copy(state, after)
+		if record {
+			r.tape, r.features = append(r.tape, state...), append(r.features, r.tile.In...)
+		}
+	}
+	r.end.Run()
+	for lane := range cases {
+		r.runs[lane].Cost += r.end.Out[0][0][lane]
+	}
+}
+
+// backward adds to the tile's Grad the gradient of Σ log(floor + cost) over the runs just recorded.
+func (r *runner) backward(count int, floor float64) {
+	if r.actBack == nil {
+		act, sense := r.loop.reverse()
+		r.actBack, r.senseBack = act.NewBatch(), sense.NewBatch()
+	}
+	copy(r.actBack.In[inParams], r.act.In[inParams])
+	adjoint, weight, width := r.actBack.In[inAdjoint], &r.actBack.In[inWeight][0], len(r.tile.In)
+	for k := slices.Max(r.steps[:count]) - 1; k >= 0; k-- {
+		r.setTime(k, r.actBack, r.senseBack)
+		copy(r.tile.In, r.features[k*width:])
+		for lane := range expr.Lanes {
+			if lane >= count || r.steps[lane] <= k {
+				lanes.Clear(r.tile.In, lane)
+			} else if r.steps[lane] == k+1 {
+				weight[lane] = 1 / (floor + math.Abs(r.runs[lane].Cost))
+				for i := range adjoint {
+					adjoint[i][lane] = weight[lane] * r.end.Out[1][i][lane]
+				}
+			}
+		}
+		r.tile.Forward()
+		copy(r.actBack.In[inState], r.tapeAt(k))
+		widen(r.actBack.In[inNet], r.tile.Out)
+		r.actBack.Run()
+		narrow(r.tile.DOut, r.actBack.Out[1])
+		for j := range r.tile.DOut {
+			for lane, slope := range &r.tile.DOut[j] {
+				if lane >= count || r.steps[lane] <= k || !(slope*slope < 1e12) {
+					r.tile.DOut[j][lane] = 0
+				}
+			}
+		}
+		r.tile.Backward()
+		copy(r.senseBack.In[inState], r.tapeAt(k))
+		copy(r.senseBack.In[inAdjoint], r.actBack.Out[0])
+		widen(r.senseBack.In[inNet], r.tile.DIn)
+		r.senseBack.Run()
+		copy(adjoint, r.senseBack.Out[0])
+	}
+}

@@ -1,0 +1,206 @@
+package learn
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lanes"
+	"github.com/ebbctl/ebbctl/internal/nn"
+	"github.com/ebbctl/ebbctl/policy"
+)
+
+// Form is the shape of a law, in the variables of Session.Args. The network
+// maps the features to an action, which has one entry for each input.
+type Form struct {
+	Timed    bool
+	Features vector // in any units: the student standardises them
+	// Output turns the network's action into the one to take, for instance by
+	// blending it with a linear law. nil takes it as it is.
+	Output func(action vector) vector
+	// ByRate marks the inputs whose action is their rate of change. It may be nil.
+	ByRate []bool
+}
+
+// Samples are labelled states.
+type Samples struct {
+	count int
+	rows  []float32 // Args.Flat, the action, the weight
+}
+
+// Add appends a sample: at time t in state x, after the input previous, take
+// this action. The weights of a data set should be about 1.
+func (s *Samples) Add(t float64, x, previous, action []float64, weight float64) {
+	s.count++
+	s.rows = append(s.rows, float32(t))
+	for _, values := range [][]float64{x, previous, action} {
+		for _, v := range values {
+			s.rows = append(s.rows, float32(v))
+		}
+	}
+	s.rows = append(s.rows, float32(weight))
+}
+
+// Len returns the number of samples.
+func (s *Samples) Len() int { return s.count }
+
+// Student is a law under training.
+type Student struct {
+	Net *nn.Net
+
+	session       *Session
+	form          Form
+	features      vector // standardised
+	centre, scale []float64
+	low, high     []float64 // the action's bounds
+}
+
+// NewStudent standardises the form on the samples, and gives it a fresh
+// network with these hidden layers, unless the user has named others.
+func (s *Session) NewStudent(form Form, hidden []int, samples ...*Samples) (*Student, error) {
+	m := len(s.RestInput)
+	st := &Student{session: s, form: form, low: slices.Clone(s.Low), high: slices.Clone(s.High)}
+	for j, byRate := range form.ByRate {
+		if byRate {
+			st.low[j], st.high[j] = -s.Slew[j], s.Slew[j]
+		}
+	}
+	// Encoding with no scaling yields the raw values, whose moments give the scaling.
+	st.features, st.centre, st.scale = form.Features, make([]float64, m), slices.Repeat([]float64{1}, m)
+	raw := st.Encode(samples...)
+	if len(raw.Weight) == 0 {
+		return nil, errors.New("no path to the goal was found, so there is nothing to learn from")
+	}
+	mean, deviation := moments(raw.In, len(form.Features))
+	st.features = algebra.Over(algebra.Sub(form.Features, expr.Consts(mean)), deviation)
+	st.centre, st.scale = moments(raw.Out, m)
+	st.Reset(hidden)
+	return st, nil
+}
+
+// moments returns each column's mean and standard deviation; a constant column gets 1.
+func moments(table []float32, columns int) (mean, deviation []float64) {
+	mean, deviation = make([]float64, columns), make([]float64, columns)
+	rows := float64(len(table) / columns)
+	for row := range slices.Chunk(table, columns) {
+		for j, v := range row {
+			mean[j] += float64(v) / rows
+		}
+	}
+	for row := range slices.Chunk(table, columns) {
+		for j, v := range row {
+			deviation[j] += (float64(v) - mean[j]) * (float64(v) - mean[j]) / rows
+		}
+	}
+	for j := range deviation {
+		if deviation[j] = math.Sqrt(deviation[j]); deviation[j] <= 1e-6*math.Abs(mean[j]) {
+			deviation[j] = max(1, math.Abs(mean[j]))
+		}
+	}
+	return mean, deviation
+}
+
+// Reset starts again from a fresh network with these hidden layers, unless the user has named others.
+func (st *Student) Reset(hidden []int) {
+	s := st.session
+	if s.Hidden != nil {
+		hidden = s.Hidden
+	}
+	st.Net = nn.New(slices.Concat([]int{len(st.features)}, hidden, []int{len(st.scale)}), s.Activation, s.Rand)
+}
+
+// Encode turns samples into the network's inputs and targets, leaving out any that are not finite.
+func (st *Student) Encode(samples ...*Samples) nn.Data {
+	args, action, weight := st.session.Args.Flat(), expr.Vars("action", len(st.scale)), expr.Var("weight")
+	encode := func(action vector) vector { return algebra.Over(algebra.Sub(action, expr.Consts(st.centre)), st.scale) }
+	finite := expr.Scale(1e-30, expr.Add(expr.Dot(st.features, st.features), expr.Dot(action, action)))
+	machine := expr.Compile(matrix{slices.Concat(args, action, vector{weight})}, matrix{st.features, encode(action), {weight}, {finite}}).NewBatch()
+
+	total := 0
+	for _, set := range samples {
+		total += set.count
+	}
+	tables := [][]float32{make([]float32, 0, total*len(st.features)), make([]float32, 0, total*len(action)), make([]float32, 0, total)}
+	in := machine.In[0]
+	for _, set := range samples {
+		for rows := range slices.Chunk(set.rows, expr.Lanes*len(in)) {
+			count := len(rows) / len(in)
+			for lane := range count {
+				lanes.Scatter(in, lane, rows[lane*len(in):][:len(in)])
+			}
+			machine.Run()
+			for lane := range count {
+				if machine.Out[3][0][lane] < 1 {
+					for k := range tables {
+						tables[k] = lanes.Gather(tables[k], machine.Out[k], lane)
+					}
+				}
+			}
+		}
+	}
+	data := nn.Data{In: tables[0], Out: tables[1], Weight: tables[2]}
+	for j, scale := range st.scale {
+		// A label that has been through float32 must still count as saturated.
+		const slack = 1e-4
+		data.Low = append(data.Low, float32((st.low[j]-st.centre[j])/scale+slack))
+		data.High = append(data.High, float32((st.high[j]-st.centre[j])/scale-slack))
+	}
+	return data
+}
+
+// Batch is the number of samples in a step of regression.
+const Batch = 256
+
+// Fit continues the regression, and returns its loss. The seed and batch of the settings are filled in.
+func (st *Student) Fit(ctx context.Context, data nn.Data, settings nn.FitSettings) (float64, error) {
+	s := st.session
+	settings.Seed, settings.Batch = s.Rand.Uint64(), Batch
+	result, err := nn.Fit(ctx, st.Net, data, settings)
+	s.Regressed += result.Samples
+	s.RegressionTime += result.Elapsed
+	return result.Loss, err
+}
+
+// command returns the input, before its limits, for the network's outputs. It is held for h seconds.
+func (st *Student) command(outputs vector, h float64) vector {
+	action := algebra.Add(expr.Consts(st.centre), algebra.Times(outputs, st.scale))
+	if st.form.Output != nil {
+		action = st.form.Output(action)
+	}
+	for j, byRate := range st.form.ByRate {
+		if byRate {
+			action[j] = expr.Add(st.session.Args.Previous[j], expr.Scale(h, expr.Clamp(action[j], st.low[j], st.high[j])))
+		}
+	}
+	return action
+}
+
+// Law returns the law as it now stands.
+func (st *Student) Law() (policy.Law, error) {
+	args, outputs := st.session.Args.Flat(), expr.Vars("net", len(st.scale))
+	features, err := Listing(args, st.features)
+	if err != nil {
+		return policy.Law{}, err
+	}
+	output, err := Listing(slices.Concat(args, expr.Vars("feature", len(st.features)), outputs), st.command(outputs, st.session.Period()))
+	if err != nil {
+		return policy.Law{}, err
+	}
+	return policy.Law{Net: st.Net.Clone(), Timed: st.form.Timed, Features: *features, Output: *output}, nil
+}
+
+// StateFeatures returns the states that matter as a network should see them:
+// each angle comes wrapped, and as its sine and cosine.
+func (s *Session) StateFeatures() vector {
+	offsets := s.Offsets(s.Args.X)
+	features := Pick(offsets, s.Matters)
+	for _, i := range s.Matters {
+		if s.Model.Angles[i] {
+			features = append(features, expr.Sin(offsets[i]), expr.Cos(offsets[i]))
+		}
+	}
+	return features
+}

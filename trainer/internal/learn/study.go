@@ -1,0 +1,197 @@
+package learn
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/plant/problem"
+)
+
+// Study is a problem with what follows from it: its resting point and its
+// scales. No method has a constant with units; each takes its sizes from here.
+type Study struct {
+	*problem.Problem
+	RestState, RestInput []float64 // a point of the goal, and the input there
+	CanRest              bool      // whether that is an equilibrium
+	Matters              []int     // the states that the goal, the cost or the limits depend on
+	Low, High            []float64 // the input limits
+	// StateScale and InputScale are typical distances from rest, all positive.
+	StateScale, InputScale []float64
+	// Probes are states and inputs, side by side, as a run might meet them.
+	Probes [][]float64
+
+	schemes map[float64]scheme
+}
+
+// NewStudy examines a problem. The result does not depend on the training seed.
+func NewStudy(p *problem.Problem) *Study {
+	s := &Study{Problem: p, schemes: map[float64]scheme{}}
+	s.RestState, s.RestInput, s.CanRest = p.Rest()
+	for i, relevant := range p.Relevant() {
+		if relevant {
+			s.Matters = append(s.Matters, i)
+		}
+	}
+	for _, limits := range p.InputLimits {
+		s.Low, s.High = append(s.Low, limits.Low), append(s.High, limits.High)
+	}
+	rng := rand.New(rand.NewPCG(0, 0))
+	starts := s.draw(256, rng)
+	s.findScales(starts)
+	for _, x := range starts[:64] {
+		for i, scale := range s.StateScale {
+			x[i] = min(max(x[i]+0.2*scale*(2*rng.Float64()-1), p.StateLimits[i].Low), p.StateLimits[i].High)
+		}
+		for j, scale := range s.InputScale {
+			x = append(x, min(max(s.RestInput[j]+scale*(2*rng.Float64()-1), s.Low[j]), s.High[j]))
+		}
+		s.Probes = append(s.Probes, x)
+	}
+	return s
+}
+
+func (s *Study) draw(count int, rng *rand.Rand) [][]float64 {
+	starts := make([][]float64, count)
+	for i := range starts {
+		starts[i] = make([]float64, len(s.Model.States))
+		s.SampleStart(starts[i], rng)
+	}
+	return starts
+}
+
+// Period is the time between ticks.
+func (s *Study) Period() float64 { return 1 / s.Rate }
+
+// Uncertain reports whether any parameter is.
+func (s *Study) Uncertain() bool {
+	return slices.ContainsFunc(s.Uncertainty, func(share float64) bool { return share > 0 })
+}
+
+// Offset returns the wrapped distance of state i from rest.
+func (s *Study) Offset(i int, value float64) float64 {
+	if s.Model.Angles[i] {
+		return math.Remainder(value-s.RestState[i], 2*math.Pi)
+	}
+	return value - s.RestState[i]
+}
+
+// Offsets returns the wrapped distance of each state from rest.
+func (s *Study) Offsets(x vector) vector {
+	return algebra.Difference(x, expr.Consts(s.RestState), s.Model.Angles)
+}
+
+// Tolerance returns how near to the goal state i must come, which is infinite if it is free.
+func (s *Study) Tolerance(i int) float64 {
+	switch goal := s.Goal; {
+	case goal.Tolerances != nil:
+		return goal.Tolerances[i]
+	case goal.State != nil && goal.State[i].Kind != problem.Free, goal.Surface != nil && goal.Surface.DependsOn(s.Model.X[i]):
+		return goal.Tolerance
+	}
+	return math.Inf(1)
+}
+
+// Sample evaluates expressions of the model's states and inputs at each of the
+// points, and returns a list of values for each expression.
+func (s *Study) Sample(es vector, points [][]float64) [][]float64 {
+	machine := expr.Compile(matrix{slices.Concat(s.Model.X, s.Model.U)}, matrix{s.Model.Bind(es, nil, nil, nil)}).NewScalar()
+	values := make([][]float64, len(es))
+	for _, point := range points {
+		copy(machine.In[0][len(s.RestState):], s.RestInput)
+		copy(machine.In[0], point)
+		machine.Run()
+		for i, v := range machine.Out[0] {
+			values[i] = append(values[i], v)
+		}
+	}
+	return values
+}
+
+// Typical returns the upper quartile of the sizes of the finite values, or 0.
+func Typical(values []float64) float64 { return Quantile(0.75, values) }
+
+// Quantile returns a quantile of the sizes of the finite values, or 0 if there are none.
+func Quantile(share float64, values []float64) float64 {
+	var sizes []float64
+	for _, v := range values {
+		if v = math.Abs(v); v < math.Inf(1) {
+			sizes = append(sizes, v)
+		}
+	}
+	if sizes == nil {
+		return 0
+	}
+	slices.Sort(sizes)
+	return stat.Quantile(share, stat.Empirical, sizes, nil)
+}
+
+// Linearise returns ∂f/∂x and ∂f/∂u at rest, for the given parameters or, if
+// they are nil, the nominal ones. Dry friction is left out: it has no slope.
+func (s *Study) Linearise(params []float64) (a, b *mat.Dense) {
+	m := s.Model
+	if params == nil {
+		params = m.Values()
+	}
+	f := m.Bind(s.Frictionless(m.F), nil, nil, expr.Consts(params))
+	vars, at := slices.Concat(m.X, m.U), slices.Concat(s.RestState, s.RestInput)
+	return algebra.Eval(expr.Jacobian(f, m.X), vars, at), algebra.Eval(expr.Jacobian(f, m.U), vars, at)
+}
+
+// Smooth rounds the corners of sign and abs, over a twentieth of their arguments' range.
+func (s *Study) Smooth(es vector) vector { return expr.Smooth(es, s.cornerWidth) }
+
+func (s *Study) cornerWidth(arg *expr.Expr) float64 {
+	return 0.05 * Typical(s.Sample(vector{arg}, s.Probes)[0])
+}
+
+// Frictionless sets to zero each sign and abs whose corner lies at rest, and smooths the others.
+func (s *Study) Frictionless(es vector) vector {
+	return expr.Smooth(es, func(arg *expr.Expr) float64 {
+		width := s.cornerWidth(arg)
+		if math.Abs(s.Sample(vector{arg}, [][]float64{s.RestState})[0][0]) <= 1e-3*width {
+			return 1e100
+		}
+		return width
+	})
+}
+
+// Keep returns the rows and columns of a that matter, in units of the scales:
+// entry (i, j) is a[rows[i]][columns[j]] · columnScale/rowScale.
+func Keep(a mat.Matrix, rows, columns []int, rowScale, columnScale []float64) *mat.Dense {
+	kept := mat.NewDense(len(rows), len(columns), nil)
+	kept.Apply(func(i, j int, _ float64) float64 {
+		return a.At(rows[i], columns[j]) * columnScale[columns[j]] / rowScale[rows[i]]
+	}, kept)
+	return kept
+}
+
+// Pick returns the entries with the given indices.
+func Pick[T any](values []T, indices []int) []T {
+	picked := make([]T, len(indices))
+	for i, index := range indices {
+		picked[i] = values[index]
+	}
+	return picked
+}
+
+// Indices returns 0 to n−1.
+func Indices(n int) []int {
+	indices := make([]int, n)
+	for i := range indices {
+		indices[i] = i
+	}
+	return indices
+}
+
+// ScaledLinear is Linearise for the states that matter, in units of the scales.
+func (s *Study) ScaledLinear() (a, b *mat.Dense) {
+	a, b = s.Linearise(nil)
+	return Keep(a, s.Matters, s.Matters, s.StateScale, s.StateScale),
+		Keep(b, s.Matters, Indices(len(s.RestInput)), s.StateScale, s.InputScale)
+}

@@ -1,0 +1,229 @@
+package ocp
+
+import (
+	"math"
+
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lanes"
+)
+
+// track holds some numbers for every step of every lane.
+type track struct {
+	width int
+	data  []expr.Lane
+}
+
+func newTrack(steps, width int) track { return track{width, make([]expr.Lane, (steps+1)*width)} }
+
+func (t track) at(k int) []expr.Lane { return t.data[k*t.width : (k+1)*t.width] }
+
+func (t track) upTo(k int) []expr.Lane { return t.data[:k*t.width] }
+
+// rows returns the first count steps of one lane, keeping columns from to to.
+func (t track) rows(lane, count, from, to int) Rows {
+	data := make([]float64, 0, count*(to-from))
+	for k := range count {
+		data = lanes.Gather(data, t.at(k)[from:to], lane)
+	}
+	return Rows{to - from, data}
+}
+
+// bench is one worker's 32 jobs, which sweep backward and forward together.
+type bench struct {
+	solver                 *Solver
+	task                   *Task
+	end, backward, forward *expr.Batch
+	slots                  [expr.Lanes]slot
+	x, u                   track // the nominal paths
+	trialX, trialU         track
+	local, value, toGo     track
+}
+
+func (s *Solver) newBench() *bench {
+	t := s.task
+	n, m := len(t.X), len(t.U)
+	return &bench{
+		solver: s, task: t,
+		end: s.end.NewBatch(), backward: s.backward.NewBatch(), forward: s.forward.NewBatch(),
+		x: newTrack(t.Steps, n), u: newTrack(t.Steps, m), trialX: newTrack(t.Steps, n), trialU: newTrack(t.Steps, m),
+		local: newTrack(t.Steps, t.localSize()), value: newTrack(t.Steps, t.valueSize()), toGo: newTrack(t.Steps, 1),
+	}
+}
+
+func (b *bench) load(lane int, job *Job, result **Path) {
+	steps := min(job.Guess.U.Len(), b.task.Steps)
+	b.slots[lane] = slot{job: job, result: result, steps: steps, drag: 1, length: 1}
+	lanes.Scatter(b.x.data, lane, job.Guess.X.Data[:(steps+1)*b.x.width])
+	lanes.Scatter(b.u.data, lane, job.Guess.U.Data[:steps*b.u.width])
+	for _, machine := range []*expr.Batch{b.end, b.backward, b.forward} {
+		lanes.Scatter(machine.In[inParam], lane, job.Param)
+	}
+}
+
+// iterate advances every job by one iteration, and reports whether there was any.
+func (b *bench) iterate() bool {
+	var busy, trying []int
+	for lane := range b.slots {
+		if b.slots[lane].job != nil {
+			busy = append(busy, lane)
+		}
+	}
+	b.sweepBackward(busy)
+	for _, lane := range busy {
+		s := &b.slots[lane]
+		if s.finished(b.solver) {
+			if s.placed && !math.IsNaN(s.cost+s.expected) {
+				*s.result = b.path(lane)
+			}
+			s.job = nil
+			continue
+		}
+		// A dragged path is off its optimum, so drags and descents take turns.
+		s.dragging = !s.placed && (!s.dragging || -s.expected <= b.solver.Tolerance*s.cost)
+		s.iterations++
+		trying = append(trying, lane)
+	}
+	// A forward sweep costs a fraction of a backward one, so a failed step gets a second try.
+	trying = b.sweepForward(trying)
+	b.sweepForward(trying)
+	return len(busy) > 0
+}
+
+// sweepBackward models the cost around the nominal paths.
+func (b *bench) sweepBackward(active []int) {
+	longest := 0
+	for _, lane := range active {
+		s := &b.slots[lane]
+		longest = max(longest, s.steps)
+		lanes.Copy(b.end.In[inX], b.x.at(s.steps), lane)
+		b.backward.In[inSetting][0][lane] = s.damping * s.cost / float64(max(s.steps, 1))
+	}
+	b.end.Run()
+	in, out := b.backward.In, b.backward.Out
+	var expected expr.Lane
+	for k := longest; k >= 0; k-- {
+		if k < longest {
+			copy(in[inX], b.x.at(k))
+			copy(in[inU], b.u.at(k))
+			copy(in[inModel], b.value.at(k+1))
+			b.backward.Run()
+			copy(b.value.at(k), out[outValue])
+			copy(b.local.at(k), out[outLocal])
+			toGo, later := &b.toGo.data[k], &b.toGo.data[k+1]
+			for lane := range expected {
+				toGo[lane] = later[lane] + out[outCost][0][lane]
+				expected[lane] += out[outCost][1][lane]
+			}
+		}
+		for _, lane := range active {
+			if b.slots[lane].steps == k {
+				lanes.Copy(b.value.at(k), b.end.Out[outValue], lane)
+				b.toGo.data[k][lane], expected[lane] = b.end.Out[outCost][0][lane], 0
+			}
+		}
+	}
+	for _, lane := range active {
+		s := &b.slots[lane]
+		s.cost, s.expected, s.arrived = b.toGo.data[0][lane], expected[lane], b.end.Out[outCost][1][lane] > 0
+	}
+}
+
+// sweepForward tries a step in each of the active lanes, and returns those where it failed.
+func (b *bench) sweepForward(active []int) (failed []int) {
+	if len(active) == 0 {
+		return nil
+	}
+	in, out := b.forward.In, b.forward.Out
+	var cost, bound expr.Lane
+	var steps [expr.Lanes]int
+	for _, lane := range active {
+		bound[lane] = b.begin(lane)
+	}
+	copy(b.trialX.at(0), in[inX])
+	running := append([]int(nil), active...)
+	for k := 0; len(running) > 0; k++ {
+		copy(in[inNominal], b.x.at(k))
+		copy(in[inU], b.u.at(k))
+		copy(in[inModel], b.local.at(k))
+		for _, lane := range running {
+			if k >= b.slots[lane].steps { // past its end, a path follows the equilibrium's law
+				lanes.Scatter(in[inNominal], lane, b.task.Tail.X)
+				lanes.Scatter(in[inU], lane, b.task.Tail.U)
+				lanes.Scatter(in[inModel], lane, b.solver.tailLocal)
+			}
+		}
+		b.forward.Run()
+		copy(b.trialU.at(k), out[outInput])
+		copy(b.trialX.at(k+1), out[outNext])
+		copy(in[inX], out[outNext])
+		still := running[:0]
+		for _, lane := range running {
+			cost[lane] += out[outCost][0][lane]
+			if cost[lane] < bound[lane] && out[outCost][1][lane] <= 0 && k+1 < b.task.Steps {
+				still = append(still, lane)
+			} else {
+				steps[lane] = k + 1
+				lanes.Copy(b.end.In[inX], out[outNext], lane)
+			}
+		}
+		running = still
+	}
+	b.end.Run()
+	for _, lane := range active {
+		s := &b.slots[lane]
+		arrived := b.end.Out[outCost][1][lane] > 0
+		if total := cost[lane] + b.end.Out[outCost][0][lane]; total < bound[lane] && (arrived || !s.arrived) {
+			s.accept()
+			s.steps, s.cost = steps[lane], total
+			lanes.Copy(b.x.data, b.trialX.upTo(s.steps+1), lane)
+			lanes.Copy(b.u.data, b.trialU.upTo(s.steps), lane)
+		} else {
+			s.reject()
+			failed = append(failed, lane)
+		}
+	}
+	return failed
+}
+
+// begin sets a lane's first state and step length, and returns the cost that its trial must beat.
+func (b *bench) begin(lane int) (bound float64) {
+	s, in := &b.slots[lane], b.forward.In
+	lanes.Copy(in[inX], b.x.at(0), lane)
+	if !s.dragging {
+		in[inSetting][0][lane] = s.length
+		return s.cost + 0.01*s.length*s.expected
+	}
+	in[inSetting][0][lane] = 0
+	n, value := len(s.job.Start), b.value.at(0)
+	move, change := make([]float64, n), 0.0
+	for i, target := range s.job.Start {
+		gap := target - in[inX][i][lane]
+		if b.task.Angles[i] {
+			gap = math.Remainder(gap, 2*math.Pi)
+		}
+		move[i] = s.drag * gap
+		in[inX][i][lane] = target - (gap - move[i])
+		change += math.Abs(value[i][lane]*move[i]) + 0.5*value[n+i*(i+3)/2][lane]*move[i]*move[i]
+		for j := range i {
+			change += value[n+i*(i+1)/2+j][lane] * move[i] * move[j]
+		}
+	}
+	if s.job.Guess.Rough && s.iterations == 1 {
+		s.arrived = false
+		return math.Inf(1)
+	}
+	// Far above what the model foresees, the path has lost its shape, as when a robot falls.
+	return 2*(s.cost+math.Abs(change)) + math.SmallestNonzeroFloat64
+}
+
+func (b *bench) path(lane int) *Path {
+	s, n := &b.slots[lane], b.x.width
+	return &Path{
+		Guess:     Guess{X: b.x.rows(lane, s.steps+1, 0, n), U: b.u.rows(lane, s.steps, 0, b.u.width)},
+		ToGo:      b.toGo.rows(lane, s.steps+1, 0, 1).Data,
+		Costate:   b.value.rows(lane, s.steps+1, 0, n),
+		Arrived:   s.arrived,
+		local:     b.local.rows(lane, s.steps, 0, b.local.width),
+		curvature: b.value.rows(lane, s.steps, n, b.value.width),
+	}
+}

@@ -1,0 +1,86 @@
+package ocp
+
+import (
+	"math/rand/v2"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lanes"
+)
+
+// Labeller gives the best input at states around a Solver's paths. A law that
+// has seen only the paths themselves does not know how to return to them.
+type Labeller struct{ program *expr.Program }
+
+// Spread says how far from a path the labelled states lie.
+type Spread struct {
+	// State is the largest standard deviation of each state.
+	State []float64
+	// Cost narrows that, in each direction, until the curvature of the cost to go
+	// adds about this share to it. Floor is added to the cost to go first.
+	Cost, Floor float64
+	// Lead is the share of a step by which a state is advanced to match its
+	// input: an input held for a long step is the right one for that step's middle.
+	Lead float64
+}
+
+// NewLabeller compiles the local law of the task.
+func NewLabeller(t *Task, s Spread) *Labeller {
+	n := len(t.X)
+	later, toGo, noise := expr.Vars("later", n), expr.Var("V"), expr.Vars("noise", n)
+	model, curvature := expr.Vars("Q", t.localSize()), expr.Vars("Vxx", n*(n+1)/2)
+
+	// The offset is normal, with precision Vxx/(share·V) + 1/State².
+	weight := expr.Div(expr.Const(1/s.Cost), expr.Shift(expr.Abs(toGo), s.Floor))
+	least := algebra.Map(n, func(i int) *expr.Expr { return expr.Const(1 / (s.State[i] * s.State[i])) })
+	vxx := algebra.FromLower(n, curvature)
+	root := algebra.Cholesky(algebra.Symmetric(n, func(i, j int) *expr.Expr {
+		if i == j {
+			return expr.Add(expr.Mul(weight, vxx[i][i]), least[i])
+		}
+		return expr.Mul(weight, vxx[i][j])
+	}), least)
+	offset := algebra.Solver(algebra.Transpose(root))(noise)
+
+	u := algebra.Add(t.U, t.correction(t.unflatten(model), algebra.Add(t.X, offset), offset, expr.Const(1)))
+	led := algebra.Add(t.X, algebra.Scale(expr.Const(s.Lead), algebra.Sub(later, t.X)))
+	return &Labeller{expr.Compile(
+		matrix{t.X, later, t.U, {toGo}, model, curvature, noise},
+		matrix{algebra.Add(led, offset), u})}
+}
+
+// LabelWorker makes labels on one goroutine.
+type LabelWorker struct {
+	machine *expr.Batch
+	x, u    []float64
+}
+
+// NewWorker returns a worker with its own memory.
+func (l *Labeller) NewWorker() *LabelWorker { return &LabelWorker{machine: l.program.NewBatch()} }
+
+// Label makes count labels along a path. It passes emit the step, a state and
+// the input there; emit must copy what it keeps.
+func (w *LabelWorker) Label(p *Path, count int, rng *rand.Rand, emit func(k int, x, u []float64)) {
+	in, out := w.machine.In, w.machine.Out
+	var steps [expr.Lanes]int
+	for done := 0; done < count; done += expr.Lanes {
+		used := min(expr.Lanes, count-done)
+		for lane := range used {
+			k := min(int((float64(done+lane)+rng.Float64())/float64(count)*float64(p.U.Len())), p.U.Len()-1)
+			steps[lane] = k
+			for group, values := range [...][]float64{p.X.Row(k), p.X.Row(k + 1), p.U.Row(k), p.ToGo[k : k+1], p.local.Row(k), p.curvature.Row(k)} {
+				lanes.Scatter(in[group], lane, values)
+			}
+			// A random radius keeps many labels close to the path, where the model is best.
+			radius, noise := 1.5*rng.Float64(), in[len(in)-1]
+			for i := range noise {
+				noise[i][lane] = radius * rng.NormFloat64()
+			}
+		}
+		w.machine.Run()
+		for lane := range used {
+			w.x, w.u = lanes.Gather(w.x[:0], out[0], lane), lanes.Gather(w.u[:0], out[1], lane)
+			emit(steps[lane], w.x, w.u)
+		}
+	}
+}

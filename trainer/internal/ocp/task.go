@@ -1,0 +1,129 @@
+package ocp
+
+import (
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+)
+
+type (
+	vector = algebra.Vector
+	matrix = algebra.Matrix
+)
+
+// Task is a sampled optimal control problem.
+type Task struct {
+	X, U  vector // the variables: state and input
+	Param vector // variables that each job sets for itself
+	Next  vector // the state one step later
+	// Stage is the cost of a step, and Terminal that of the last state.
+	Stage, Terminal Cost
+	Low, High       vector // the input's bounds, which may depend on X
+	Angles          []bool
+	// StateScale and InputScale are typical sizes, which shape the trust region.
+	StateScale, InputScale []float64
+	// Steps is the length of a path, or with a Tail, the longest allowed.
+	Steps int
+	Tail  *Tail
+}
+
+// Tail lets a path end as soon as it comes near an equilibrium, where Terminal
+// must be the cost to go.
+type Tail struct {
+	X, U    []float64
+	Arrived *expr.Expr // positive near the equilibrium
+}
+
+// Cost is Smooth + ½ Σ Squares². Smooth may be nil.
+type Cost struct {
+	Smooth  *expr.Expr
+	Squares vector
+}
+
+// Value returns the cost as one expression.
+func (c Cost) Value() *expr.Expr {
+	value := expr.Scale(0.5, expr.Dot(c.Squares, c.Squares))
+	if c.Smooth == nil {
+		return value
+	}
+	return expr.Add(c.Smooth, value)
+}
+
+// Scaled returns the cost times a positive weight.
+func (c Cost) Scaled(weight *expr.Expr) Cost {
+	scaled := Cost{Squares: algebra.Scale(expr.Sqrt(weight), c.Squares)}
+	if c.Smooth != nil {
+		scaled.Smooth = expr.Mul(weight, c.Smooth)
+	}
+	return scaled
+}
+
+// Curvature returns a convex stand-in for the Hessian: Gauss–Newton for the
+// squares, and for the smooth part its Hessian with every 2 × 2 minor made
+// non-negative, which leaves a convex cost as it is.
+func (c Cost) Curvature(wrt vector) matrix {
+	n := len(wrt)
+	slopes := slices.Repeat(matrix{nil}, n)
+	if len(c.Squares) > 0 {
+		slopes = algebra.Transpose(expr.Jacobian(c.Squares, wrt))
+	}
+	hessian := slices.Repeat(matrix{algebra.Zeros(n)}, n)
+	if c.Smooth != nil {
+		hessian = expr.Jacobian(expr.Gradient(c.Smooth, wrt), wrt)
+	}
+	diagonal := algebra.Map(n, func(i int) *expr.Expr { return expr.Max(hessian[i][i], expr.Const(0)) })
+	return algebra.Symmetric(n, func(i, j int) *expr.Expr {
+		entry := hessian[i][j]
+		if i == j {
+			entry = diagonal[i]
+		} else if v, constant := entry.Constant(); !constant || v != 0 {
+			bound := expr.Sqrt(expr.Mul(diagonal[i], diagonal[j]))
+			entry = expr.Min(expr.Max(entry, expr.Neg(bound)), bound)
+		}
+		return expr.Add(entry, expr.Dot(slopes[i], slopes[j]))
+	})
+}
+
+// Rows is a table of numbers in one block of memory.
+type Rows struct {
+	Width int
+	Data  []float64
+}
+
+// Len returns the number of rows.
+func (r Rows) Len() int { return len(r.Data) / r.Width }
+
+// Row returns a view of row i.
+func (r Rows) Row(i int) []float64 { return r.Data[i*r.Width : (i+1)*r.Width : (i+1)*r.Width] }
+
+// From returns a view of row i and those after it.
+func (r Rows) From(i int) Rows { return Rows{r.Width, r.Data[i*r.Width:]} }
+
+// Guess is a trajectory. X has one more row than U.
+type Guess struct {
+	X, U Rows
+	// Rough marks one that does not obey the dynamics, so that its cost means nothing.
+	Rough bool
+}
+
+// From returns what is left of the trajectory after k steps.
+func (g Guess) From(k int) Guess { return Guess{g.X.From(k), g.U.From(k), g.Rough} }
+
+// Path is an extremal. ToGo and Costate give, at each state of X, the cost to go and its gradient.
+type Path struct {
+	Guess
+	ToGo    []float64
+	Costate Rows
+	// Arrived reports that the path ends near the equilibrium of a Tail.
+	Arrived bool
+
+	// A Solver's paths also keep, for each step, the model of the cost around them.
+	local, curvature Rows
+}
+
+// Cost returns the cost of the whole path.
+func (p *Path) Cost() float64 { return p.ToGo[0] }
+
+// End returns the last state.
+func (p *Path) End() []float64 { return p.X.Row(p.U.Len()) }

@@ -1,0 +1,84 @@
+package pmp
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lqr"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+)
+
+// leavesOffset reports whether the uncertain parameters would hold the plant near the edge of its tolerance.
+func (r *regulator) leavesOffset(t trials) bool {
+	miss := r.missOf()
+	for _, drift := range t.drifts {
+		if miss(r.offset(drift)) > 0.4 {
+			return true
+		}
+	}
+	return false
+}
+
+// integrator returns the rate of the shift that removes a steady offset, and its limits.
+//
+// Showing the linear law x − z adds the bias b = Kz to its action. That settles
+// the goal's errors at G·b, so the integrator is ḃ = −γG⁺·errors, with z = K⁺b.
+func (r *regulator) integrator(t trials, level float64) (rate vector, limit []float64) {
+	n, k := len(r.Matters), len(r.matters)
+	closed := r.problem.Closed(r.K)
+	weights := mat.NewDense(n, k, nil)
+	for row, i := range r.Matters {
+		weights.Set(row, row, r.StateScale[i]/min(r.Tolerance(i), 1e3*r.StateScale[i]))
+	}
+	shift := lqr.PseudoInverse(r.K.Slice(0, len(r.a), 0, n), 1e-9)
+	response := settled(closed, r.problem.B)
+	bias := lqr.Product(lqr.PseudoInverse(lqr.Product(weights, response), 1e-6), weights)
+
+	// γ gives the fastest decay of the slowest mode. An integrator that G does not see is no mode.
+	seen := lqr.Product(bias, response)
+	gain, least := 0.0, math.Inf(1)
+	for gamma := 0.1 / r.Goal.Horizon; gamma < r.Rate/4; gamma *= 1.2 {
+		var loop, top, bottom, feedback mat.Dense
+		feedback.Scale(-gamma*r.Period(), bias)
+		top.Augment(closed, r.problem.B)
+		bottom.Augment(&feedback, seen)
+		loop.Stack(&top, &bottom)
+		if radius := lqr.Radius(&loop); radius < least {
+			gain, least = gamma, radius
+		}
+	}
+
+	// It fades out beyond the offsets that it must remove, so that the approach does not wind it up.
+	reach := level
+	offsets := [][]float64{}
+	for _, drift := range t.drifts {
+		offsets = append(offsets, r.offset(drift))
+	}
+	_, b := r.Linearise(nil)
+	for j, scale := range r.InputScale {
+		push := mat.Col(nil, j, b)
+		floats.Scale(scale/8, push)
+		offsets = append(offsets, r.offset(push))
+	}
+	limit = make([]float64, len(r.x))
+	for _, e := range offsets {
+		reach = max(reach, floats.Dot(e, lqr.Apply(r.P, e)))
+		for row, z := range lqr.Apply(lqr.Product(shift, bias), e) {
+			limit[r.Matters[row]] = max(limit[r.Matters[row]], 8*math.Abs(z)*r.StateScale[r.Matters[row]])
+		}
+	}
+	atRest := func(es ...*expr.Expr) vector {
+		return expr.Substitute(es, r.z[len(r.x):], expr.Consts(r.restZ[len(r.x):]))
+	}
+	fade := expr.Div(expr.Const(-gain), expr.Shift(expr.Sq(expr.Scale(1/reach, atRest(r.value())[0])), 1))
+	moves := algebra.Times(algebra.Apply(algebra.Consts(lqr.Product(shift, bias)), atRest(r.errors()...)), learn.Pick(r.StateScale, r.Matters))
+	rate = algebra.Zeros(len(r.x))
+	for row, i := range r.Matters {
+		rate[i] = expr.Mul(fade, moves[row])
+	}
+	return rate, limit
+}

@@ -1,0 +1,169 @@
+package pmp
+
+import (
+	"context"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lqr"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+	"github.com/ebbctl/ebbctl/trainer/internal/ocp"
+)
+
+// steady is the design of a time-free law. With V the linear law's cost to go,
+// the law is linear below a quarter of level, and the network's above level.
+// Paths end at an eighth of it.
+type steady struct {
+	*regulator
+	planner *planner
+	level   float64
+}
+
+// longestPath, in horizons, lets a law be learned, and the horizon be blamed, where that is too short.
+const longestPath = 3
+
+// newSteady plans the pilot paths under the regulator's cost.
+func newSteady(ctx context.Context, s *learn.Session, r *regulator, t trials) (*steady, error) {
+	ticks, coarse := r.planningStep(t)
+	h := float64(ticks) * r.Period()
+	d := &steady{regulator: r, level: r.linearLevel(s, t, h, coarse)}
+	s.Tracef("urgency %.3g /s, planning step %d ticks, linear below %.3g", r.urgency, ticks, d.level)
+
+	task, value := r.task(h), quadratic(coarse.P, r.errors())
+	task.Terminal, task.Steps = ocp.Cost{Smooth: value}, int(longestPath*r.Goal.Horizon/h)+1
+	task.Tail = &ocp.Tail{X: r.restZ, U: r.restA, Arrived: expr.Sub(expr.Const(d.level/8), value)}
+	p := &planner{model: r.model, session: s, solver: ocp.NewSolver(task), ticks: ticks, h: h}
+	d.planner = p
+
+	// Near the goal the costate is Px, so the extremals that end there are known.
+	slope := r.measure(expr.Gradient(r.value(), r.z)...)
+	var seeds []ocp.Seed
+	for _, z := range r.levelSet(s, coarse.P, d.level/10, 1024) {
+		seeds = append(seeds, ocp.Seed{X: z, Costate: slices.Clone(slope(z)), ToGo: d.level / 10})
+	}
+	shots, err := r.shooter(h).Shoot(ctx, seeds, int(r.Goal.Horizon/h))
+	if err != nil {
+		return nil, err
+	}
+	p.shots, p.plans = newLibrary(r.model, r.scaleZ, shots, false), p.fresh(pilotStarts)
+	for _, plan := range p.plans {
+		plan.guesses = []ocp.Guess{{X: ocp.Rows{Width: len(r.z), Data: r.restZ}, U: ocp.Rows{Width: len(r.a)}}}
+	}
+	if err := p.suggest(ctx, p.plans, p.shots, true); err != nil {
+		return nil, err
+	}
+	if _, err := p.solve(ctx, p.plans, nil); err != nil {
+		return nil, err
+	}
+	return d, p.spread(ctx, p.plans)
+}
+
+// late returns the share of the pilot paths that, continued by the linear law, are out of tolerance at the horizon.
+func (d *steady) late() float64 {
+	closed, errors, miss := d.problem.Closed(d.K), d.measure(d.errors()...), d.missOf()
+	paths, onTime := d.planner.paths(), 0
+	for _, path := range paths {
+		steps := min(path.U.Len(), int(0.97*(d.Goal.Horizon-d.Delay)/d.planner.h))
+		left := int(0.97*(d.Goal.Horizon-d.Delay)*d.Rate) - steps*d.planner.ticks
+		if miss(lqr.Apply(power(closed, max(left, 0)), errors(path.X.Row(steps)))) <= 1 {
+			onTime++
+		}
+	}
+	return 1 - float64(onTime)/float64(max(1, len(paths)))
+}
+
+// designSteady hurries the regulator, as little as it can, until the pilot paths
+// meet the horizon. A few may stay late: those are poor local optima, which later rounds replace.
+func designSteady(ctx context.Context, s *learn.Session, m *model, t trials, seconds float64) (*steady, error) {
+	const few = 0.02
+	r, err := designRegulator(m, t, seconds)
+	if err != nil {
+		return nil, err
+	}
+	best, err := newSteady(ctx, s, r, t)
+	for urgency, vain := r.urgency, 0; err == nil && best.late() > few && vain < 2; vain++ {
+		s.Tracef("%.1f %% of the paths are late", 100*best.late())
+		urgency = max(1.5*urgency, 2/m.Goal.Horizon)
+		r, unreachable := newRegulator(m, urgency)
+		if unreachable != nil {
+			break
+		}
+		var d *steady
+		if d, err = newSteady(ctx, s, r, t); err == nil && d.late() < 0.9*best.late() && 10*len(d.planner.paths()) >= 9*len(best.planner.paths()) {
+			best, vain = d, -1
+		}
+	}
+	return best, err
+}
+
+// lesson returns the law's form, and how its runs are scored.
+func (d *steady) lesson(s *learn.Session) lesson {
+	linear, value := d.inLaw(s, d.action(d.K)...), d.inLaw(s, d.value())[0]
+	share := expr.Clamp(expr.Scale(1/(0.75*d.level), expr.Sub(expr.Const(d.level), value)), 0, 1)
+	// The linear law's action is a ready-made feature: it is the combination of states that matters most.
+	hints := algebra.Map(len(linear), func(j int) *expr.Expr {
+		return expr.Clamp(linear[j], d.restA[j]-2*d.scaleA[j], d.restA[j]+2*d.scaleA[j])
+	})
+	safe := min(d.level/8, d.safeLevel()/2)
+	if d.Uncertain() {
+		safe /= 16
+	}
+	atRest := func(e *expr.Expr) *expr.Expr {
+		return expr.Substitute(vector{e}, d.z[len(d.x):], expr.Consts(d.restZ[len(d.x):]))[0]
+	}
+	return lesson{
+		form: learn.Form{
+			Features: append(d.features(s), hints...), ByRate: d.byRate,
+			Output: func(net vector) vector { return algebra.Add(net, algebra.Scale(share, algebra.Sub(linear, net))) },
+		},
+		course: learn.Course{
+			Seconds: d.Goal.Horizon + d.Goal.Hold, Running: d.plantCost(), Final: atRest(d.value()),
+			Safe: expr.Sub(expr.Const(safe), atRest(d.value())), Miss: d.Miss(d.x),
+		},
+		arrived: expr.Sub(expr.Const(d.level/16), atRest(d.value())),
+		floor:   d.level,
+	}
+}
+
+// trainSteady learns a time-free law.
+func trainSteady(ctx context.Context, s *learn.Session) (learn.Draft, error) {
+	cost, derived, err := runningCost(s.Study, false)
+	if err != nil {
+		return learn.Draft{}, err
+	}
+	m := newModel(s.Study, centre(s.Study, cost))
+	t := m.newTrials(s)
+	// The user's own cost is hurried only if it must be. A derived one, or one
+	// with an integrator to wait for, leaves half the horizon for the rest.
+	seconds := 0.95 * (s.Goal.Horizon - s.Delay)
+	plain, err := newRegulator(m, 0)
+	if err != nil {
+		return learn.Draft{}, err
+	}
+	integral := s.Integral || plain.leavesOffset(t)
+	if derived != "" || integral && s.Uncertain() {
+		seconds /= 2
+	}
+	d, err := designSteady(ctx, s, m, t, seconds)
+	if err != nil {
+		return learn.Draft{}, err
+	}
+	if d.urgency > 0 && derived == "" {
+		s.Notef("The cost alone would not settle within the horizon, so the law is hurried: near the goal, errors decay at %.2g /s or faster.", d.urgency)
+	}
+	l := d.lesson(s)
+	if integral {
+		l.course.Integral, l.course.IntegralLimit = d.integrator(t, d.level)
+		l.course.Safe = nil
+		if !s.Integral {
+			s.Notef("The uncertain parameters would leave a steady offset, so the controller has an integrator.")
+		}
+	}
+	law, err := teach(ctx, d.planner, l)
+	if err == nil && integral {
+		law.IntegralLimit = l.course.IntegralLimit
+		law.Integral, err = learn.Listing(m.x, l.course.Integral)
+	}
+	return learn.Draft{Law: law, Cost: derived}, err
+}

@@ -1,0 +1,92 @@
+package trainer
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/ebbctl/ebbctl/internal/embedded"
+	"github.com/ebbctl/ebbctl/internal/nn"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+)
+
+// Settings say how a training run reports. What it learns, the seed included,
+// is set by the problem alone. The zero value is silent.
+type Settings struct {
+	// Progress is told the stage, and the share of the whole work that is done.
+	Progress func(stage string, done float64)
+	// Trace is told the figures behind each of the trainer's decisions.
+	Trace func(line string)
+}
+
+// Result is a trained policy, with what was found on the way.
+type Result struct {
+	// Policy holds its own test result. It may have failed.
+	Policy *policy.Policy
+	// Notes are choices that the trainer made, and Diagnosis says why runs of the test failed.
+	Notes, Diagnosis []string
+
+	Elapsed time.Duration
+	// The speed of regression, and the number of samples in each of its steps.
+	SamplesPerSecond float64
+	Batch            int
+}
+
+// Train learns and tests a law, on every core. The same problem gives the same
+// policy on the same machine. A law that fails its test is not an error: see
+// Result.Policy.Test. If ctx ends, Train soon returns its error.
+func Train(ctx context.Context, p *problem.Problem, settings Settings) (*Result, error) {
+	began, study := time.Now(), learn.NewStudy(p)
+	method, _, err := chooseMethod(study)
+	if err != nil {
+		return nil, err
+	}
+	s := &learn.Session{
+		Study: study, Args: policy.NewArgs(len(p.Model.States), len(p.Model.Inputs)),
+		Rand: rand.New(rand.NewPCG(p.Train.Seed, trainingStream)), Hidden: p.Train.Hidden,
+		Progress: func(string, float64) {}, Trace: settings.Trace,
+	}
+	if s.Activation, err = nn.ParseActivation(cmp.Or(p.Train.Activation, nn.ReLU.String())); err != nil {
+		return nil, err
+	}
+	if settings.Progress != nil {
+		s.Progress = func(stage string, done float64) { settings.Progress(stage, 0.9*done) }
+	}
+	draft, err := method.train(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+
+	s.Progress("testing", 1)
+	result := &Result{Policy: assemble(study, method.name, draft), Notes: s.Notes, Batch: learn.Batch}
+	if result.Diagnosis, err = test(ctx, study, result.Policy); err != nil {
+		return nil, err
+	}
+	if s.Regressed > 0 {
+		result.SamplesPerSecond = float64(s.Regressed) / s.RegressionTime.Seconds()
+	}
+	result.Elapsed = time.Since(began)
+	return result, nil
+}
+
+// Each use of a seed has its own stream, so that a test never meets the starts of training.
+const (
+	trainingStream = 0x747261696e
+	testStream     = 0x74657374
+)
+
+// assemble returns the untested policy of a law.
+func assemble(s *learn.Study, method string, draft learn.Draft) *policy.Policy {
+	pol := &policy.Policy{
+		Name: s.Name, Method: method, States: s.Model.States, Inputs: s.Model.Inputs, Rate: s.Rate,
+		Low: s.Low, High: s.High, Slew: s.Slew, Rest: s.RestInput, Delay: s.Delay, Horizon: s.Goal.Horizon,
+		Law: draft.Law, Goal: s.RestState, Problem: embedded.Source(s.Problem), Cost: draft.Cost, Seed: s.Train.Seed,
+	}
+	if s.CanRest {
+		pol.Hold = s.Goal.Hold
+	}
+	return pol
+}

@@ -108,7 +108,7 @@ func (t *Task) compileBackward() *expr.Program {
 	offset := expr.Vars("offset", n)
 	correction := t.correction(l, algebra.Add(t.X, offset), offset, expr.Const(1))
 	law := expr.Substitute(slices.Concat(correction, algebra.Flatten(algebra.Transpose(expr.Jacobian(correction, offset)))), offset, algebra.Zeros(n))
-	step, gainT := law[:m], matrix(slices.Collect(slices.Chunk(law[m:], m)))
+	step, gainT := law[:m], slices.Collect(slices.Chunk(law[m:], m))
 
 	qxu := algebra.Transpose(l.qux)
 	residual := algebra.Add(l.qu, algebra.Apply(l.quu, step))

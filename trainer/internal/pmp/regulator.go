@@ -28,8 +28,10 @@ func newRegulator(base *model, urgency float64) (*regulator, error) {
 		return nil, err
 	}
 	r := &regulator{model: m, urgency: urgency, problem: m.sample(m.linearPlant(nil), m.weights(), m.Period())}
-	r.Solution, err = r.problem.Discrete()
-	return r, err
+	if r.Solution, err = r.problem.Discrete(); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
 // action returns the linear law with the given gain.
@@ -118,8 +120,8 @@ func designRegulator(m *model, t trials, seconds float64) (*regulator, error) {
 	}
 	least := best.shortfall(t, seconds)
 	for urgency := m.moreUrgent(0); least > 1 && urgency < m.Rate/2; urgency = m.moreUrgent(urgency) {
-		r, err := newRegulator(m, urgency)
-		if err != nil {
+		r, _ := newRegulator(m, urgency)
+		if r == nil {
 			break // a mode that no input reaches decays no faster
 		}
 		if shortfall := r.shortfall(t, seconds); shortfall < 0.9*least || shortfall <= 1 {

@@ -85,8 +85,7 @@ func designSteady(ctx context.Context, s *learn.Session, m *model, t trials, sec
 	for urgency, vain := r.urgency, 0; err == nil && best.late() > few && vain < 2; vain++ {
 		s.Tracef("%.1f %% of the paths are late", 100*best.late())
 		urgency = max(1.5*urgency, 2/m.Goal.Horizon)
-		r, unreachable := newRegulator(m, urgency)
-		if unreachable != nil {
+		if r, _ = newRegulator(m, urgency); r == nil {
 			break
 		}
 		var d *steady

@@ -15,13 +15,14 @@ type Writer struct {
 
 // NewWriter starts a table with the given header. Nothing is sure to reach dst before Flush.
 func NewWriter(dst io.Writer, columns []string) *Writer {
-	w := &Writer{out: bufio.NewWriterSize(dst, 64<<10)}
+	const longestNumber = len("-1.2345678901234567e-308,")
+	w := &Writer{out: bufio.NewWriterSize(dst, 64<<10), line: make([]byte, 0, longestNumber*len(columns))}
 	_ = w.Write(nil, columns...) // a failure sticks, and the next call reports it
 	return w
 }
 
-// Write adds a row of numbers followed by any cells of text. Once it has
-// written its longest row, it does not allocate for numbers.
+// Write adds a row of numbers followed by any cells of text. It does not
+// allocate for numbers.
 func (w *Writer) Write(numbers []float64, texts ...string) error {
 	line := w.line[:0]
 	for _, v := range numbers {

@@ -8,5 +8,11 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Execute(cli.NewRoot("ebbctl", "Turn a robot's equations into a feedback controller")))
+	os.Exit(cli.Execute(cli.NewRoot("ebbctl", "Turn a robot's equations into a feedback controller",
+		newCommand(),
+		inspectCommand(),
+		evalCommand(),
+		simCommand(),
+		plotCommand(),
+	)))
 }

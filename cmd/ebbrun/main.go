@@ -8,5 +8,8 @@ import (
 )
 
 func main() {
-	os.Exit(cli.Execute(cli.NewRoot("ebbrun", "Run a policy in real time")))
+	os.Exit(cli.Execute(cli.NewRoot("ebbrun", "Run a policy in real time",
+		runCommand(),
+		benchCommand(),
+	)))
 }

@@ -36,10 +36,15 @@ func Problem(pol *policy.Policy) (*problem.Problem, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the problem inside the policy: %w", err)
 	}
+	return p, AddCost(p, pol)
+}
+
+// AddCost gives p the running cost that the trainer derived for pol, unless it has one.
+func AddCost(p *problem.Problem, pol *policy.Policy) (err error) {
 	if p.Cost.Running == nil && pol.Cost != "" {
 		if p.Cost.Running, err = p.Model.Parse(pol.Cost); err != nil {
-			return nil, fmt.Errorf("the cost inside the policy: %w", err)
+			return fmt.Errorf("the cost inside the policy: %w", err)
 		}
 	}
-	return p, nil
+	return nil
 }

@@ -51,6 +51,9 @@ func (h *Histogram) Quantile(q float64) time.Duration {
 // Below returns the number of durations below d, which should have at most three
 // significant digits.
 func (h *Histogram) Below(d time.Duration) int64 {
+	if d > h.Max {
+		return h.Count
+	}
 	var sum int64
 	for _, count := range h.counts[:bucket(d)] {
 		sum += count

@@ -28,10 +28,12 @@ type Config struct {
 	Log func(row []float64)
 }
 
-// Columns names the values of a log's row: t, the states, the inputs, and the
-// tick's lateness in microseconds.
+// LateColumn names the tick's lateness, in microseconds, in a log.
+const LateColumn = "late_us"
+
+// Columns names the values of a log's row: t, the states, the inputs and the lateness.
 func Columns(p *problem.Problem) []string {
-	return slices.Concat([]string{"t"}, p.Model.States, p.Model.Inputs, []string{"late_us"})
+	return slices.Concat([]string{"t"}, p.Model.States, p.Model.Inputs, []string{LateColumn})
 }
 
 // Tick is one pass of the control loop, with its buffers. It serves one goroutine.

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbctl/ebbctl/internal/cli"
+	"github.com/ebbctl/ebbctl/policy"
+)
+
+func inspectCommand() *cobra.Command {
+	var source bool
+	cmd := cli.WithJSON(&cobra.Command{
+		Use:   "inspect POLICY",
+		Short: "Describe a policy",
+		Args:  cli.Args(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := policy.Load(args[0])
+			if err != nil {
+				return err
+			}
+			if source {
+				_, err := io.WriteString(cmd.OutOrStdout(), p.Problem.Text)
+				return err
+			}
+			return cli.Report(cmd, policyJSON(p), func(w io.Writer) { describePolicy(w, p) })
+		},
+	})
+	cmd.Flags().BoolVar(&source, "source", false, "print the problem file that the policy was trained on")
+	cmd.MarkFlagsMutuallyExclusive("source", "json")
+	return cmd
+}
+
+func policyJSON(p *policy.Policy) map[string]any {
+	layers, activation := p.Law.Shape()
+	return map[string]any{
+		"version": policy.Version, "name": p.Name, "method": p.Method, "seed": p.Seed, "cost": p.Cost,
+		"states": p.States, "inputs": p.Inputs, "goal": cli.Named(p.States, p.Goal),
+		"rate": p.Rate, "delay": p.Delay, "horizon": p.Horizon, "hold": p.Hold,
+		"low": cli.Named(p.Inputs, p.Low), "high": cli.Named(p.Inputs, p.High),
+		"slew": cli.Named(p.Inputs, p.Slew), "rest": cli.Named(p.Inputs, p.Rest),
+		"timed": p.Law.Timed, "integral": p.Law.Integral != nil, "layers": layers, "activation": activation,
+		"region": map[string]any{"low": cli.Named(p.States, p.Region.Low), "high": cli.Named(p.States, p.Region.High)},
+		"test": map[string]any{
+			"status": p.Test.Status.String(), "runs": p.Test.Runs, "successes": p.Test.Successes,
+			"success_rate":    cli.Number(float64(p.Test.Successes) / float64(p.Test.Runs)),
+			"mean_cost":       cli.Number(p.Test.MeanCost),
+			"median_distance": cli.Number(p.Test.MedianDistance),
+			"p95_distance":    cli.Number(p.Test.P95Distance),
+			"max_distance":    cli.Number(p.Test.MaxDistance),
+			"w2_ratio":        cli.Number(p.Test.W2Ratio),
+		},
+	}
+}
+
+func describePolicy(w io.Writer, p *policy.Policy) {
+	fmt.Fprintf(w, "name\t%s\nmethod\t%s, seed %d\nlaw\t%s\n", p.Name, p.Method, p.Seed, lawKind(&p.Law))
+	if layers, activation := p.Law.Shape(); layers != nil {
+		fmt.Fprintf(w, "network\t%v, %s\n", layers, activation)
+	}
+	fmt.Fprintf(w, "rate\t%g Hz, delay %g s\nhorizon\t%g s, hold %g s\n", p.Rate, p.Delay, p.Horizon, p.Hold)
+	if p.Cost != "" {
+		fmt.Fprintf(w, "derived cost\t%s\n", p.Cost)
+	}
+	fmt.Fprintf(w, "test\t%s\n", testSummary(p.Test))
+
+	cell := func(values []float64, i int) string {
+		if i >= len(values) || math.IsInf(values[i], 0) {
+			return "-"
+		}
+		return fmt.Sprintf("%.6g", values[i])
+	}
+	fmt.Fprint(w, "\nstate\tgoal\ttrained from\tto\n")
+	for i, name := range p.States {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", name, cell(p.Goal, i), cell(p.Region.Low, i), cell(p.Region.High, i))
+	}
+	fmt.Fprint(w, "\ninput\trest\tlow\thigh\tslew\n")
+	for i, name := range p.Inputs {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", name, cell(p.Rest, i), cell(p.Low, i), cell(p.High, i), cell(p.Slew, i))
+	}
+}
+
+func lawKind(l *policy.Law) string {
+	kind := "time-free, u(x)"
+	switch {
+	case l.Holder != nil:
+		kind = "timed, u(t, x); then holds what it reached"
+	case l.Timed:
+		kind = "timed, u(t, x); then rests"
+	}
+	if l.Restart != nil {
+		kind += fmt.Sprintf("; restarts at t = %.4g s when pushed off the goal", l.RestartAt)
+	}
+	if l.Integral != nil {
+		kind += "; removes steady offsets"
+	}
+	return kind
+}
+
+func testSummary(t policy.Test) string {
+	switch {
+	case t.Status == policy.Untested:
+		return t.Status.String()
+	case t.W2Ratio != 0:
+		return fmt.Sprintf("%s: w2_ratio %.3g over %d runs; mean cost %.5g", t.Status, t.W2Ratio, t.Runs, t.MeanCost)
+	}
+	return fmt.Sprintf("%s: %d of %d runs succeeded; mean cost %.5g\nfinal distance\tmedian %.3g, 95th percentile %.3g, largest %.3g",
+		t.Status, t.Successes, t.Runs, t.MeanCost, t.MedianDistance, t.P95Distance, t.MaxDistance)
+}

@@ -1,0 +1,13 @@
+package main
+
+import (
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/ebbctl/ebbctl/internal/policytest"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ebbctl": main}) }
+
+func TestScripts(t *testing.T) { policytest.RunScripts(t) }

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbctl/ebbctl/internal/atomicfile"
+	"github.com/ebbctl/ebbctl/internal/cli"
+	"github.com/ebbctl/ebbctl/internal/table"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+	"github.com/ebbctl/ebbctl/runtime/sim"
+)
+
+func simCommand() *cobra.Command {
+	var (
+		plant            cli.PlantFlags
+		logPath, changed string
+		duration         time.Duration
+	)
+	cmd := &cobra.Command{
+		Use:   "sim POLICY",
+		Short: "Simulate one run, and say whether it succeeds",
+		Args:  cli.Args(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := cli.KeepInput(logPath, args[0], changed); err != nil {
+				return err
+			}
+			pol, prob, err := cli.LoadPolicy(args[0], changed)
+			if err != nil {
+				return err
+			}
+			c, err := plant.Case(prob, pol.Goal)
+			if err != nil {
+				return err
+			}
+			c.Duration = duration.Seconds()
+			ctx, stop := cli.Interruptible(cmd)
+			defer stop()
+			outcome, err := simulateOnce(ctx, pol, prob, c, logPath)
+			if err != nil {
+				return err
+			}
+			return reportOutcome(cmd, prob, c.Start, outcome)
+		},
+	}
+	plant.AddTo(cmd)
+	cmd.Flags().StringVar(&logPath, "log", "", "write the run to this CSV `file`")
+	cmd.Flags().StringVar(&changed, "problem", "", "simulate this problem `file` instead of the policy's own")
+	cmd.Flags().DurationVar(&duration, "duration", 0, "go on until this time, such as 30s, if it is past the horizon and the hold")
+	return cli.WithJSON(cmd)
+}
+
+func simulateOnce(ctx context.Context, pol *policy.Policy, prob *problem.Problem, c sim.Case, logPath string) (outcome sim.Outcome, err error) {
+	run := func() error {
+		outcomes, err := sim.Trials(ctx, pol, prob, []sim.Case{c})
+		if err == nil {
+			outcome = outcomes[0]
+		}
+		return err
+	}
+	if logPath == "" {
+		err = run()
+		return outcome, err
+	}
+	err = atomicfile.Write(logPath, func(w io.Writer) error {
+		log := table.NewWriter(w, loop.Columns(prob))
+		c.Record = func(row []float64) { _ = log.Write(row) } // Flush reports the error too
+		if err := run(); err != nil {
+			return err
+		}
+		return log.Flush()
+	})
+	return outcome, err
+}
+
+func reportOutcome(cmd *cobra.Command, p *problem.Problem, start []float64, o sim.Outcome) error {
+	states := p.Model.States
+	err := cli.Report(cmd, map[string]any{
+		"success": o.Success, "reason": o.Reason, "seconds": o.Duration,
+		"start": cli.Named(states, start), "final": cli.Named(states, o.Final),
+		"cost": cli.Number(o.Cost), "energy": cli.Number(o.Energy), "distance": cli.Number(o.Distance),
+		"settled": cli.Number(o.Settled), "saturated": o.Saturated,
+	}, func(w io.Writer) {
+		switch {
+		case !o.Success:
+			fmt.Fprintf(w, "result\tfailure: %s\n", o.Reason)
+		case p.Goal.Samples != nil:
+			fmt.Fprint(w, "result\tcompleted; a goal of samples is judged on many runs\n")
+		default:
+			fmt.Fprint(w, "result\tsuccess\n")
+		}
+		fmt.Fprintf(w, "start\t%s\n", cli.Pairs(states, start))
+		fmt.Fprintf(w, "at %.6g s\t%s\n", min(o.Duration, p.Goal.Horizon), cli.Pairs(states, o.Final))
+		for _, line := range []struct {
+			format string
+			value  float64
+			shown  bool
+		}{
+			{"distance\t%.3g\n", o.Distance, p.Goal.Samples == nil},
+			{"settled\tafter %.4g s\n", o.Settled, p.Goal.Samples == nil},
+			{"cost\t%.6g\n", o.Cost, p.Cost.Running != nil || p.Cost.Terminal != nil},
+			{"energy\t%.6g\n", o.Energy, true},
+			{"saturated\t%.3g %% of ticks\n", 100 * o.Saturated, true},
+		} {
+			if line.shown && !math.IsInf(line.value, 0) {
+				fmt.Fprintf(w, line.format, line.value)
+			}
+		}
+	})
+	switch {
+	case err != nil || o.Success:
+		return err
+	case o.Fault != nil:
+		return cli.Failed("the run failed: %s (%w)", o.Reason, o.Fault)
+	}
+	return cli.Failed("the run failed: %s", o.Reason)
+}

@@ -1,0 +1,146 @@
+// Package policytest builds small policies without training, for tests, and runs
+// the scripts that test the commands.
+package policytest
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"gonum.org/v1/gonum/mat"
+
+	"github.com/ebbctl/ebbctl/examples"
+	"github.com/ebbctl/ebbctl/internal/embedded"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lqr"
+	"github.com/ebbctl/ebbctl/internal/nn"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+)
+
+// T is a test or a script, which ends if something cannot be built.
+type T interface {
+	Fatalf(format string, args ...any)
+}
+
+func check(t T, err error) {
+	if err != nil {
+		t.Fatalf("policytest: %v", err)
+	}
+}
+
+// Problem parses the text of a problem file.
+func Problem(t T, text string) *problem.Problem {
+	p, err := problem.Parse(problem.Source{Name: "test.toml", Text: text})
+	check(t, err)
+	return p
+}
+
+// Example returns a built-in problem that has no sample tables.
+func Example(t T, name string) *problem.Problem {
+	e, err := examples.Find(name)
+	check(t, err)
+	return Problem(t, string(e.Files[0].Data))
+}
+
+// Listing returns expressions over the given names, in that order, as a listing.
+func Listing(t T, names []string, sources ...string) *expr.Listing {
+	in, out := expr.Vars("in", len(names)), make([]*expr.Expr, len(sources))
+	for i, src := range sources {
+		var err error
+		out[i], err = expr.Parse(src, func(name string) (*expr.Expr, error) {
+			if !slices.Contains(names, name) {
+				t.Fatalf("%q is not one of %q", name, names)
+			}
+			return in[slices.Index(names, name)], nil
+		})
+		check(t, err)
+	}
+	l := list(t, in, out)
+	return &l
+}
+
+func list(t T, in, out []*expr.Expr) expr.Listing {
+	l, err := expr.List(in, out)
+	check(t, err)
+	return l
+}
+
+// Formula returns a policy whose inputs are the given expressions. They may use t,
+// the states, and an input's name for its previous value.
+func Formula(t T, p *problem.Problem, inputs ...string) *policy.Policy {
+	pol := blank(p)
+	pol.Law.Output = *Listing(t, slices.Concat([]string{"t"}, pol.States, pol.Inputs), inputs...)
+	return pol
+}
+
+// LQR returns the clipped linear law that minimises ∫ |x|² + |u|² near the goal.
+func LQR(t T, p *problem.Problem) *policy.Policy {
+	pol := blank(p)
+	args := policy.NewArgs(len(pol.States), len(pol.Inputs))
+	pol.Law.Output = list(t, args.Flat(), linear(t, p, pol, args.X))
+	return pol
+}
+
+// Network returns a policy that costs as much to run as a trained one: [LQR],
+// blended into a random network of the given hidden layers far from the goal.
+func Network(t T, p *problem.Problem, activation nn.Activation, hidden ...int) *policy.Policy {
+	pol := blank(p)
+	args := policy.NewArgs(len(pol.States), len(pol.Inputs))
+	e := offsets(p, pol, args.X)
+	features := slices.Clone(e)
+	for i, x := range args.X {
+		if p.Model.Angles[i] {
+			features = append(features, expr.Sin(x), expr.Cos(x))
+		}
+	}
+	y, u := expr.Vars("y", len(pol.Inputs)), linear(t, p, pol, args.X)
+	near := expr.Div(expr.Const(1), expr.Shift(expr.Sq(expr.Dot(e, e)), 1))
+	for i := range u {
+		u[i] = expr.Add(y[i], expr.Mul(near, expr.Sub(u[i], y[i])))
+	}
+	pol.Law = policy.Law{
+		Net:      nn.New(slices.Concat([]int{len(features)}, hidden, []int{len(y)}), activation, rand.New(rand.NewPCG(1, 2))),
+		Features: list(t, args.Flat(), features),
+		Output:   list(t, slices.Concat(args.Flat(), expr.Vars("feature", len(features)), y), u),
+	}
+	return pol
+}
+
+// blank returns an untested policy for p that lacks only its law.
+func blank(p *problem.Problem) *policy.Policy {
+	pol := &policy.Policy{
+		Name: p.Name, Method: "formula", States: p.Model.States, Inputs: p.Model.Inputs,
+		Rate: p.Rate, Slew: p.Slew, Delay: p.Delay, Horizon: p.Goal.Horizon, Problem: embedded.Source(p),
+	}
+	var rests bool
+	if pol.Goal, pol.Rest, rests = p.Rest(); rests {
+		pol.Hold = p.Goal.Hold
+	}
+	for _, limit := range p.InputLimits {
+		pol.Low, pol.High = append(pol.Low, limit.Low), append(pol.High, limit.High)
+	}
+	return pol
+}
+
+func offsets(p *problem.Problem, pol *policy.Policy, x []*expr.Expr) []*expr.Expr {
+	e := p.Wrap(x)
+	for i := range e {
+		e[i] = expr.Shift(e[i], -pol.Goal[i])
+	}
+	return e
+}
+
+func linear(t T, p *problem.Problem, pol *policy.Policy, x []*expr.Expr) []*expr.Expr {
+	m := p.Model
+	slope := func(wrt []*expr.Expr) *mat.Dense {
+		entries := slices.Concat(expr.Jacobian(m.Rates(nil, nil, nil), wrt)...)
+		return mat.NewDense(len(m.X), len(wrt), expr.Eval(entries, slices.Concat(m.X, m.U), slices.Concat(pol.Goal, pol.Rest)))
+	}
+	solution, err := lqr.Problem{A: slope(m.X), B: slope(m.U), Q: lqr.Identity(len(m.X)), R: lqr.Identity(len(m.U))}.Continuous()
+	check(t, err)
+	u, e := expr.Consts(pol.Rest), offsets(p, pol, x)
+	for i := range u {
+		u[i] = expr.Sub(u[i], expr.Dot(expr.Consts(solution.K.RawRowView(i)), e))
+	}
+	return u
+}

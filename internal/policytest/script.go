@@ -1,0 +1,76 @@
+package policytest
+
+import (
+	"encoding/json"
+	"errors"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/ebbctl/ebbctl/internal/nn"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+)
+
+// RunScripts runs testdata/script/*.txtar, with three more commands:
+//
+//	policy PROBLEM FILE lqr|network|FORMULA...   write a policy; PROBLEM is a .toml file or an example
+//	status N PROGRAM ARG...                      run a program, which must exit with status N
+//	json KEY.KEY LOW HIGH                        a number in the last standard output must lie in [LOW, HIGH]
+func RunScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:                 "testdata/script",
+		RequireExplicitExec: true,
+		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"policy": writePolicy, "status": expectStatus, "json": expectNumber},
+	})
+}
+
+func writePolicy(ts *testscript.TestScript, _ bool, args []string) {
+	var p *problem.Problem
+	if strings.HasSuffix(args[0], ".toml") {
+		var err error
+		p, err = problem.Load(ts.MkAbs(args[0]))
+		ts.Check(err)
+	} else {
+		p = Example(ts, args[0])
+	}
+	var pol *policy.Policy
+	switch args[2] {
+	case "lqr":
+		pol = LQR(ts, p)
+	case "network":
+		pol = Network(ts, p, nn.Tanh, 64, 64, 64)
+	default:
+		pol = Formula(ts, p, args[2:]...)
+	}
+	ts.Check(pol.Save(ts.MkAbs(args[1])))
+}
+
+func expectStatus(ts *testscript.TestScript, _ bool, args []string) {
+	status, err := 0, ts.Exec(args[1], args[2:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		status, err = exit.ExitCode(), nil
+	}
+	ts.Check(err)
+	if strconv.Itoa(status) != args[0] {
+		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
+}
+
+func expectNumber(ts *testscript.TestScript, _ bool, args []string) {
+	var value any
+	ts.Check(json.Unmarshal([]byte(ts.ReadFile("stdout")), &value))
+	for key := range strings.SplitSeq(args[0], ".") {
+		object, _ := value.(map[string]any)
+		value = object[key]
+	}
+	low, errLow := strconv.ParseFloat(args[1], 64)
+	high, errHigh := strconv.ParseFloat(args[2], 64)
+	ts.Check(errors.Join(errLow, errHigh))
+	if v, ok := value.(float64); !ok || v < low || v > high {
+		ts.Fatalf("%s is %v, want %g to %g", args[0], value, low, high)
+	}
+}

@@ -42,6 +42,7 @@ type Tick struct {
 	frame  Frame
 	row    []float64 // frame.X and frame.U lie within it
 	last   int64     // the number of the last step; -1 before the first
+	fresh  bool      // the controller has not stepped since arming, so it has missed nothing
 }
 
 // NewTick returns a tick that is not armed.
@@ -66,17 +67,20 @@ func NewTick(c Config) (*Tick, error) {
 // Arm resets the controller and lets the next step drive the outputs.
 func (k *Tick) Arm() {
 	k.config.Controller.Reset()
-	k.frame.Armed = true
+	k.frame.Armed, k.fresh = true, true
 }
 
 // Halt switches the outputs off until the next [Tick.Arm].
-func (k *Tick) Halt() error {
+func (k *Tick) Halt() (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("the outputs may still be on: %w", err)
+		}
+	}()
+	defer catch(&err)
 	k.frame.Armed = false
 	clear(k.frame.U)
-	if err := k.config.World.Halt(); err != nil {
-		return fmt.Errorf("the outputs may still be on: %w", err)
-	}
-	return nil
+	return k.config.World.Halt()
 }
 
 // Frame returns what the last step knew and did.
@@ -126,7 +130,10 @@ func (k *Tick) act(missed int64) (err error) {
 			return asFault(OtherError, err)
 		}
 	}
-	c.Controller.Skip(missed)
+	if !k.fresh {
+		c.Controller.Skip(missed)
+	}
+	k.fresh = false
 	if err := c.Controller.Step(f.U, f.X); err != nil {
 		return asFault(NotFinite, err)
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
-	"github.com/ebbctl/ebbctl/internal/lqr"
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
 	"github.com/ebbctl/ebbctl/trainer/internal/ocp"
 )
@@ -33,7 +32,7 @@ func newTimed(ctx context.Context, s *learn.Session, m *model) (*timed, error) {
 		d.misses = append(d.misses, m.Unrest(m.x)...)
 	}
 	seconds := m.Goal.Horizon - m.Delay
-	steps := min(d.stepsNeeded(seconds), max(1, int(math.Round(seconds*m.Rate))))
+	steps := min(d.StepsNeeded(seconds), max(1, int(math.Round(seconds*m.Rate))))
 	h, weight := seconds/float64(steps), expr.Var("weight")
 	task := m.task(h)
 	task.Param, task.Steps = vector{weight}, steps
@@ -57,16 +56,6 @@ func newTimed(ctx context.Context, s *learn.Session, m *model) (*timed, error) {
 	}
 	s.Tracef("%d planning steps, terminal weights %.3g", steps, p.weights)
 	return d, p.spread(ctx, p.plans)
-}
-
-// stepsNeeded gives a path 60 steps, or more for a plant that swings or falls quickly.
-func (d *timed) stepsNeeded(seconds float64) int {
-	a, _ := d.ScaledLinear()
-	fastest := 0.0
-	for _, pole := range lqr.Eigenvalues(a) {
-		fastest = max(fastest, real(pole), math.Abs(imag(pole)))
-	}
-	return int(min(max(60, 4*fastest*seconds), 400))
 }
 
 // stiffen solves the pilot plans with ever larger terminal weights. The first
@@ -114,24 +103,20 @@ func (d *timed) shoot(ctx context.Context, s *learn.Session) ([]*ocp.Path, error
 	const count, generations = 2048, 4
 	p, steps := d.planner, d.planner.solver.Task().Steps
 	errors := d.GoalErrors(d.x)
-	lambda, costate, closer := expr.Vars("lambda", len(errors)), expr.Gradient(d.terminal, d.z), d.z
+	lambda, costate := expr.Vars("lambda", len(errors)), expr.Gradient(d.terminal, d.z)
 	for i, e := range errors {
 		normal := algebra.Times(expr.Gradient(e, d.z), d.scaleZ)
 		square := expr.Shift(expr.Dot(normal, normal), 1e-30)
 		costate = algebra.Add(costate, algebra.Scale(expr.Div(lambda[i], expr.Sqrt(square)), algebra.Over(normal, d.scaleZ)))
-		// Nine tenths of a Newton step stay outside a box, where its normal is known.
-		closer = algebra.Sub(closer, algebra.Scale(expr.Div(expr.Scale(0.9, e), square), algebra.Times(normal, d.scaleZ)))
 	}
-	approach := d.measure(closer...)
+	project := d.GoalProjector()
 	seedAt := expr.Compile(matrix{d.z, lambda}, matrix{costate, {d.terminal}}).NewScalar()
 
 	type gene struct{ end, lambda []float64 }
 	genes := make([]gene, count)
 	for n, plan := range p.fresh(count) {
 		g := gene{end: plan.start}
-		for range 8 {
-			copy(g.end, approach(g.end))
-		}
+		project(g.end)
 		size := d.typical * d.Goal.Horizon * math.Exp(6*s.Rand.Float64()-4)
 		for range errors {
 			g.lambda = append(g.lambda, size*s.Rand.NormFloat64())
@@ -176,11 +161,7 @@ func (d *timed) shoot(ctx context.Context, s *learn.Session) ([]*ocp.Path, error
 // lesson returns the law's form, and how its runs are scored.
 func (d *timed) lesson(s *learn.Session) lesson {
 	p := d.planner
-	toGo := expr.Max(expr.Sub(expr.Const(d.Goal.Horizon), s.Args.T), expr.Const(0))
-	features := append(d.features(s), toGo, expr.Log(expr.Shift(toGo, p.h)))
-	// Errors shrink with the time to go, so errors over that time keep their detail to the end.
-	pace := expr.Div(expr.Const(1), expr.Shift(toGo, d.Goal.Horizon/12))
-	features = append(features, algebra.Scale(pace, d.inLaw(s, d.GoalErrors(d.x)...))...)
+	features := append(d.features(s), s.TimeFeatures(d.Goal.Horizon, p.h)...)
 
 	var costs []float64
 	for _, path := range p.paths() {

@@ -82,7 +82,7 @@ func (st *Student) NewLoop(c Course) *Loop {
 
 	t, x, previous := expr.Var("t"), expr.Vars("x", n), expr.Vars("previous", m)
 	flight, shift := expr.Vars("flight", l.inFlight*m), expr.Vars("shift", len(c.Integral))
-	params, outputs := expr.Vars("param", len(s.Model.Params)), expr.Vars("net", m)
+	params, outputs := expr.Vars("param", len(s.Model.Params)), expr.Vars("net", len(st.scale))
 	l.state = slices.Concat(x, previous, flight, shift)
 	f, actual := s.Model.F, vector(nil)
 	if c.Smooth {

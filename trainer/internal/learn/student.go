@@ -14,7 +14,8 @@ import (
 )
 
 // Form is the shape of a law, in the variables of Session.Args. The network
-// maps the features to an action, which has one entry for each input.
+// maps the features to an action, which has one entry for each input unless
+// Actions says otherwise.
 type Form struct {
 	Timed    bool
 	Features vector // in any units: the student standardises them
@@ -23,6 +24,9 @@ type Form struct {
 	Output func(action vector) vector
 	// ByRate marks the inputs whose action is their rate of change. It may be nil.
 	ByRate []bool
+	// Actions, unless 0, is the length of an action that has no bounds and is not
+	// the input, such as a direction. Output must then turn it into the input.
+	Actions int
 }
 
 // Samples are labelled states.
@@ -63,6 +67,10 @@ type Student struct {
 func (s *Session) NewStudent(form Form, hidden []int, samples ...*Samples) (*Student, error) {
 	m := len(s.RestInput)
 	st := &Student{session: s, form: form, low: slices.Clone(s.Low), high: slices.Clone(s.High)}
+	if form.Actions > 0 {
+		m = form.Actions
+		st.low, st.high = slices.Repeat([]float64{math.Inf(-1)}, m), slices.Repeat([]float64{math.Inf(1)}, m)
+	}
 	for j, byRate := range form.ByRate {
 		if byRate {
 			st.low[j], st.high[j] = -s.Slew[j], s.Slew[j]

@@ -33,7 +33,7 @@ demo: build
 	bin/ebbctl new pendulum --dir out --force
 	bin/ebbctl train out/pendulum.toml -o out/pendulum.policy
 	bin/ebbrun run out/pendulum.policy --sim --from theta=pi,omega=0 --duration 8s --log out/pendulum.csv
-	bin/ebbctl plot out/pendulum.csv -o out/pendulum.png
+	bin/ebbctl plot out/pendulum.csv --policy out/pendulum.policy --columns theta,omega,torque -o out/pendulum.png
 
 clean:
 	rm -rf bin out

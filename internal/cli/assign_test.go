@@ -14,11 +14,11 @@ func TestAssign(t *testing.T) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	for value, want := range map[string]string{
-		"x=1,5":   "write decimals with a point",
-		"thta=1":  `did you mean "theta"`,
-		"x=1,x=2": "given twice",
-		"x=1/0":   "division by zero",
-		"x=":      "--from x=: ",
+		"x=1,5":    "write decimals with a point",
+		"thetta=1": `did you mean "theta"`,
+		"x=1,x=2":  "given twice",
+		"x=1/0":    "division by zero",
+		"x=":       "--from x=: ",
 	} {
 		if err := Assign(got, names, "from", []string{value}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v; want %q", value, err, want)

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -80,7 +81,19 @@ func Interruptible(cmd *cobra.Command, further ...os.Signal) (context.Context, c
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signals = append(signals, syscall.SIGHUP)
 	}
-	return signal.NotifyContext(cmd.Context(), signals...)
+	// signal.NotifyContext would allocate at the signal, while the loop still counts.
+	ctx, cancel := context.WithCancel(cmd.Context())
+	arrived := make(chan os.Signal, 1)
+	signal.Notify(arrived, signals...)
+	go func() {
+		<-arrived
+		cancel()
+	}()
+	return ctx, sync.OnceFunc(func() {
+		signal.Stop(arrived)
+		close(arrived)
+		cancel()
+	})
 }
 
 // Args accepts exactly n arguments, and otherwise shows the command's usage line.

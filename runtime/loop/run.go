@@ -94,7 +94,7 @@ func repeat(ctx context.Context, tick *Tick, s Settings, stats *Stats) error {
 		}
 		stats.Elapsed = max(now, deadline)
 		if ctx.Err() != nil || n >= total {
-			return nil
+			return nil //nolint:nilerr // being asked to stop is no fault
 		}
 		stats.Late.Add(now - deadline)
 		due := min(max(n, int64(float64(now)/period)), total)

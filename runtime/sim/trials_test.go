@@ -54,7 +54,7 @@ func TestOutcomeMatchesTheClosedForm(t *testing.T) {
 	near(t, "the final state", o.Final[0], 0.01)
 	near(t, "the distance", o.Distance, 0.01)
 	near(t, "the energy", o.Energy, 4*1.03)
-	near(t, "the cost", o.Cost, (math.Pow(0.01, 3)+math.Pow(2.05, 3))/6+4*1.03+100*0.01)
+	near(t, "the cost", o.Cost, (0.01*0.01*0.01+2.05*2.05*2.05)/6+4*1.03+100*0.01)
 	near(t, "the duration", o.Duration, 1.07)
 	near(t, "the settling time", o.Settled, 1)
 	near(t, "the lowest state", o.Low[0], -2.05)
@@ -136,7 +136,8 @@ func TestRecordHoldsTheTrueStateUnderNoise(t *testing.T) {
 	})
 	squares := 0.0
 	for _, row := range rows {
-		squares += math.Pow(row[2]+row[1], 2) // u = −(x + noise)
+		noise := -row[2] - row[1] // u = −(x + noise)
+		squares += noise * noise
 	}
 	if deviation := math.Sqrt(squares / float64(len(rows))); len(rows) != 2001 || rows[2000][0] != 200 || math.Abs(deviation-0.01) > 0.001 || !o.Success {
 		t.Errorf("%d rows, noise of %v, %+v", len(rows), deviation, o)

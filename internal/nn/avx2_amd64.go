@@ -6,8 +6,8 @@ var avx2 = kernels{
 	name: "avx2", strip: 32, block: 64,
 	product:    productAVX2,
 	addProduct: addProductAVX2,
+	mulProduct: mulProductAVX2,
 	transpose:  transposeAVX2,
-	multiply:   multiplyAVX2,
 	add:        addAVX2,
 	residual:   residualAVX2,
 	adam:       adamAVX2,
@@ -30,10 +30,10 @@ func productAVX2(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
 func addProductAVX2(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
 
 //go:noescape
-func transposeAVX2(dst, src []float32, rows int)
+func mulProductAVX2(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
 
 //go:noescape
-func multiplyAVX2(dst, src []float32)
+func transposeAVX2(dst, src []float32, rows int)
 
 //go:noescape
 func addAVX2(dst, src []float32)

@@ -6,8 +6,8 @@ var avx512 = kernels{
 	name: "avx512", strip: 32, block: 64,
 	product:    productAVX512,
 	addProduct: addProductAVX512,
+	mulProduct: mulProductAVX512,
 	transpose:  transposeAVX512,
-	multiply:   multiplyAVX512,
 	add:        addAVX512,
 	residual:   residualAVX512,
 	adam:       adamAVX512,
@@ -30,10 +30,10 @@ func productAVX512(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int
 func addProductAVX512(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
 
 //go:noescape
-func transposeAVX512(dst, src []float32, rows int)
+func mulProductAVX512(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
 
 //go:noescape
-func multiplyAVX512(dst, src []float32)
+func transposeAVX512(dst, src []float32, rows int)
 
 //go:noescape
 func addAVX512(dst, src []float32)

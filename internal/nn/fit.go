@@ -106,7 +106,10 @@ func newRegression(n *Net, d *deck, s FitSettings) *regression {
 		low, high := d.data.bounds(o)
 		r.limits = append(r.limits, [3]float32{low, high, float32(cmp.Or(s.Huber, math.MaxFloat32))})
 	}
-	shards := min(max(1, len(r.hand)/cardsPerShard), maxShards)
+	shards := 1 // a power of two, as numbers of cores mostly are
+	for shards < maxShards && 2*shards*cardsPerShard <= len(r.hand) {
+		shards *= 2
+	}
 	for range shards {
 		r.grads = append(r.grads, aligned(len(n.Params)))
 		r.losses = append(r.losses, aligned(Lanes))
@@ -153,15 +156,14 @@ func (r *regression) differentiate(worker, shard int) {
 }
 
 // update sums the shards' gradients for one part of the parameters, and steps it.
-func (r *regression) update(worker, part int) {
-	t := r.tiles[worker]
-	from, to := share(len(t.Grad)/line, part, len(r.grads))
+func (r *regression) update(_, part int) {
+	sum := r.grads[0]
+	from, to := share(len(sum)/line, part, len(r.grads))
 	from, to = from*line, to*line
-	copy(t.Grad[from:to], r.grads[0][from:])
 	for _, grad := range r.grads[1:] {
-		t.kernels.add(t.Grad[from:to], grad[from:])
+		active.add(sum[from:to], grad[from:])
 	}
-	r.adam.update(t.Grad, from, to)
+	r.adam.update(sum, from, to)
 }
 
 // takeLoss returns the loss summed since the last call.

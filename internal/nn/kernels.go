@@ -14,9 +14,9 @@ type kernels struct {
 
 	product    productKernel
 	addProduct productKernel
+	mulProduct productKernel
 	transpose  func(dst, src []float32, rows int)
 	activate   [len(activationNames)]func(y, slope []float32)
-	multiply   func(dst, src []float32)
 	add        func(dst, src []float32)
 	residual   func(slope, loss, out, label, weight, limits []float32)
 	adam       func(params, mean, square, grad, factors []float32)

@@ -65,6 +65,7 @@ func TestProductsMatchPlainGo(t *testing.T) {
 					what := fmt.Sprintf("%d × %d × %d", rows, depth, cols)
 					compare(t, "product "+what, k, 3e-6, args, func(k *kernels, s [][]float32) { k.byStrips(k.product, s[0], a, s[2], cols) })
 					compare(t, "addProduct "+what, k, 3e-6, args, func(k *kernels, s [][]float32) { k.byStrips(k.addProduct, s[0], a, s[2], cols) })
+					compare(t, "mulProduct "+what, k, 3e-6, args, func(k *kernels, s [][]float32) { k.byStrips(k.mulProduct, s[0], a, s[2], cols) })
 				}
 			}
 		}
@@ -79,12 +80,13 @@ func TestSweepsMatchPlainGo(t *testing.T) {
 			for i := range args {
 				args[i] = normal(rng, n, 1)
 			}
-			compare(t, "multiply", k, 0, args, func(k *kernels, s [][]float32) { k.multiply(s[0], s[1]) })
 			compare(t, "add", k, 0, args, func(k *kernels, s [][]float32) { k.add(s[0], s[1]) })
 			for _, limits := range [][]float32{{-9, 9, math.MaxFloat32}, {-0.5, 0.7, 0.8}} {
 				compare(t, "residual", k, 1e-6, args, func(k *kernels, s [][]float32) { k.residual(s[0], s[1], s[2], s[3], s[4], limits) })
 			}
-			multiply(args[2], args[2])
+			for i, v := range args[2] {
+				args[2][i] = v * v
+			}
 			compare(t, "adam", k, 1e-6, args, func(k *kernels, s [][]float32) {
 				k.adam(s[0], s[1], s[2], s[3], []float32{0.9, 1e-18, 0.99, 0.01, 0.1})
 			})

@@ -6,8 +6,8 @@ var neon = kernels{
 	name: "neon", strip: 16, block: 32,
 	product:    productNEON,
 	addProduct: addProductNEON,
+	mulProduct: mulProductNEON,
 	transpose:  transposeNEON,
-	multiply:   multiplyNEON,
 	add:        addNEON,
 	residual:   residualNEON,
 	adam:       adamNEON,
@@ -30,10 +30,10 @@ func productNEON(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
 func addProductNEON(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
 
 //go:noescape
-func transposeNEON(dst, src []float32, rows int)
+func mulProductNEON(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
 
 //go:noescape
-func multiplyNEON(dst, src []float32)
+func transposeNEON(dst, src []float32, rows int)
 
 //go:noescape
 func addNEON(dst, src []float32)

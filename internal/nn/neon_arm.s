@@ -382,6 +382,220 @@ loop9:
 skip7:
 	RET
 
+// func mulProductNEON(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
+TEXT ·mulProductNEON(SB), NOSPLIT, $0-60
+	MOVW c_base+0(FP), R0
+	MOVW a_base+12(FP), R1
+	MOVW b_base+24(FP), R2
+	MOVW rows+36(FP), R3
+	MOVW depth+44(FP), R4
+	MOVW aRow+48(FP), R5
+	MOVW aStep+52(FP), R6
+	MOVW stride+56(FP), R7
+	MOVW cols+40(FP), R8
+	SLL $2, R5
+	SLL $2, R6
+	SLL $2, R7
+tallest1:
+	CMP $3, R3
+	BLT rest2
+	CMP $4, R3
+	BEQ rest2
+	WORD $0xf34001f0 // veor q8, q8, q8
+	WORD $0xf34221f2 // veor q9, q9, q9
+	WORD $0xf34441f4 // veor q10, q10, q10
+	WORD $0xf34661f6 // veor q11, q11, q11
+	WORD $0xf34881f8 // veor q12, q12, q12
+	WORD $0xf34aa1fa // veor q13, q13, q13
+	WORD $0xf34cc1fc // veor q14, q14, q14
+	WORD $0xf34ee1fe // veor q15, q15, q15
+	WORD $0xf3000150 // veor q0, q0, q0
+	WORD $0xf3022152 // veor q1, q1, q1
+	WORD $0xf3044154 // veor q2, q2, q2
+	WORD $0xf3066156 // veor q3, q3, q3
+	MOVW R2, R9
+	MOVW R1, R12
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	MOVW R4, R8
+loop3:
+	WORD $0xf4ac8caf // vld1.32 {d8[], d9[]}, [r12]
+	ADD R5, R12, R11
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
+	ADD R5<<1, R12, R11
+	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
+	WORD $0xf429ea8f // vld1.32 {d14-d15}, [r9]
+	WORD $0xf24e0d58 // vmla.f32 q8, q7, q4
+	WORD $0xf24e8d5a // vmla.f32 q12, q7, q5
+	WORD $0xf20e0d5c // vmla.f32 q0, q7, q6
+	ADD $16, R9, R11
+	WORD $0xf42bea8f // vld1.32 {d14-d15}, [r11]
+	WORD $0xf24e2d58 // vmla.f32 q9, q7, q4
+	WORD $0xf24ead5a // vmla.f32 q13, q7, q5
+	WORD $0xf20e2d5c // vmla.f32 q1, q7, q6
+	ADD $32, R9, R11
+	WORD $0xf42bea8f // vld1.32 {d14-d15}, [r11]
+	WORD $0xf24e4d58 // vmla.f32 q10, q7, q4
+	WORD $0xf24ecd5a // vmla.f32 q14, q7, q5
+	WORD $0xf20e4d5c // vmla.f32 q2, q7, q6
+	ADD $48, R9, R11
+	WORD $0xf42bea8f // vld1.32 {d14-d15}, [r11]
+	WORD $0xf24e6d58 // vmla.f32 q11, q7, q4
+	WORD $0xf24eed5a // vmla.f32 q15, q7, q5
+	WORD $0xf20e6d5c // vmla.f32 q3, q7, q6
+	ADD R6, R12, R12
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop3
+	MOVW R0, R11
+	WORD $0xf42b828d // vld1.32 {d8-d11}, [r11]!
+	WORD $0xf3400dd8 // vmul.f32 q8, q8, q4
+	WORD $0xf3422dda // vmul.f32 q9, q9, q5
+	ADD $32, R0, R11
+	WORD $0xf42b828d // vld1.32 {d8-d11}, [r11]!
+	WORD $0xf3444dd8 // vmul.f32 q10, q10, q4
+	WORD $0xf3466dda // vmul.f32 q11, q11, q5
+	MOVW R0, R11
+	WORD $0xf44b028d // vst1.32 {d16-d19}, [r11]!
+	WORD $0xf44b428d // vst1.32 {d20-d23}, [r11]!
+	ADD R7, R0, R0
+	MOVW R0, R11
+	WORD $0xf42b828d // vld1.32 {d8-d11}, [r11]!
+	WORD $0xf3488dd8 // vmul.f32 q12, q12, q4
+	WORD $0xf34aadda // vmul.f32 q13, q13, q5
+	ADD $32, R0, R11
+	WORD $0xf42b828d // vld1.32 {d8-d11}, [r11]!
+	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
+	WORD $0xf34eedda // vmul.f32 q15, q15, q5
+	MOVW R0, R11
+	WORD $0xf44b828d // vst1.32 {d24-d27}, [r11]!
+	WORD $0xf44bc28d // vst1.32 {d28-d31}, [r11]!
+	ADD R7, R0, R0
+	MOVW R0, R11
+	WORD $0xf42b828d // vld1.32 {d8-d11}, [r11]!
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
+	ADD $32, R0, R11
+	WORD $0xf42b828d // vld1.32 {d8-d11}, [r11]!
+	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
+	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
+	MOVW R0, R11
+	WORD $0xf40b028d // vst1.32 {d0-d3}, [r11]!
+	WORD $0xf40b428d // vst1.32 {d4-d7}, [r11]!
+	ADD R7, R0, R0
+	SUB $3, R3, R3
+	JMP tallest1
+rest2:
+	CMP $2, R3
+	BLT skip4
+loop5:
+	WORD $0xf34001f0 // veor q8, q8, q8
+	WORD $0xf34221f2 // veor q9, q9, q9
+	WORD $0xf34441f4 // veor q10, q10, q10
+	WORD $0xf34661f6 // veor q11, q11, q11
+	WORD $0xf34881f8 // veor q12, q12, q12
+	WORD $0xf34aa1fa // veor q13, q13, q13
+	WORD $0xf34cc1fc // veor q14, q14, q14
+	WORD $0xf34ee1fe // veor q15, q15, q15
+	MOVW R2, R9
+	MOVW R1, R12
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	MOVW R4, R8
+loop6:
+	WORD $0xf4ac0caf // vld1.32 {d0[], d1[]}, [r12]
+	ADD R5, R12, R11
+	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
+	MOVW R9, R11
+	WORD $0xf42b428d // vld1.32 {d4-d7}, [r11]!
+	WORD $0xf42b828d // vld1.32 {d8-d11}, [r11]!
+	WORD $0xf2440d50 // vmla.f32 q8, q2, q0
+	WORD $0xf2462d50 // vmla.f32 q9, q3, q0
+	WORD $0xf2484d50 // vmla.f32 q10, q4, q0
+	WORD $0xf24a6d50 // vmla.f32 q11, q5, q0
+	WORD $0xf2448d52 // vmla.f32 q12, q2, q1
+	WORD $0xf246ad52 // vmla.f32 q13, q3, q1
+	WORD $0xf248cd52 // vmla.f32 q14, q4, q1
+	WORD $0xf24aed52 // vmla.f32 q15, q5, q1
+	ADD R6, R12, R12
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop6
+	MOVW R0, R11
+	WORD $0xf42b028d // vld1.32 {d0-d3}, [r11]!
+	WORD $0xf3400dd0 // vmul.f32 q8, q8, q0
+	WORD $0xf3422dd2 // vmul.f32 q9, q9, q1
+	ADD $32, R0, R11
+	WORD $0xf42b028d // vld1.32 {d0-d3}, [r11]!
+	WORD $0xf3444dd0 // vmul.f32 q10, q10, q0
+	WORD $0xf3466dd2 // vmul.f32 q11, q11, q1
+	MOVW R0, R11
+	WORD $0xf44b028d // vst1.32 {d16-d19}, [r11]!
+	WORD $0xf44b428d // vst1.32 {d20-d23}, [r11]!
+	ADD R7, R0, R0
+	MOVW R0, R11
+	WORD $0xf42b028d // vld1.32 {d0-d3}, [r11]!
+	WORD $0xf3488dd0 // vmul.f32 q12, q12, q0
+	WORD $0xf34aadd2 // vmul.f32 q13, q13, q1
+	ADD $32, R0, R11
+	WORD $0xf42b028d // vld1.32 {d0-d3}, [r11]!
+	WORD $0xf34ccdd0 // vmul.f32 q14, q14, q0
+	WORD $0xf34eedd2 // vmul.f32 q15, q15, q1
+	MOVW R0, R11
+	WORD $0xf44b828d // vst1.32 {d24-d27}, [r11]!
+	WORD $0xf44bc28d // vst1.32 {d28-d31}, [r11]!
+	ADD R7, R0, R0
+	SUB $2, R3, R3
+	CMP $2, R3
+	BGE loop5
+skip4:
+	CMP $1, R3
+	BLT skip7
+loop8:
+	WORD $0xf34001f0 // veor q8, q8, q8
+	WORD $0xf34221f2 // veor q9, q9, q9
+	WORD $0xf34441f4 // veor q10, q10, q10
+	WORD $0xf34661f6 // veor q11, q11, q11
+	MOVW R2, R9
+	MOVW R1, R12
+	ADD R5, R1, R1
+	MOVW R4, R8
+loop9:
+	WORD $0xf4ec8caf // vld1.32 {d24[], d25[]}, [r12]
+	MOVW R9, R11
+	WORD $0xf46ba28d // vld1.32 {d26-d29}, [r11]!
+	WORD $0xf46bea8d // vld1.32 {d30-d31}, [r11]!
+	WORD $0xf42b0a8d // vld1.32 {d0-d1}, [r11]!
+	WORD $0xf24a0df8 // vmla.f32 q8, q13, q12
+	WORD $0xf24c2df8 // vmla.f32 q9, q14, q12
+	WORD $0xf24e4df8 // vmla.f32 q10, q15, q12
+	WORD $0xf2406d78 // vmla.f32 q11, q0, q12
+	ADD R6, R12, R12
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop9
+	MOVW R0, R11
+	WORD $0xf46b828d // vld1.32 {d24-d27}, [r11]!
+	WORD $0xf3400df8 // vmul.f32 q8, q8, q12
+	WORD $0xf3422dfa // vmul.f32 q9, q9, q13
+	ADD $32, R0, R11
+	WORD $0xf46b828d // vld1.32 {d24-d27}, [r11]!
+	WORD $0xf3444df8 // vmul.f32 q10, q10, q12
+	WORD $0xf3466dfa // vmul.f32 q11, q11, q13
+	MOVW R0, R11
+	WORD $0xf44b028d // vst1.32 {d16-d19}, [r11]!
+	WORD $0xf44b428d // vst1.32 {d20-d23}, [r11]!
+	ADD R7, R0, R0
+	SUB $1, R3, R3
+	CMP $1, R3
+	BGE loop8
+skip7:
+	RET
+
 // func transposeNEON(dst, src []float32, rows int)
 TEXT ·transposeNEON(SB), NOSPLIT, $0-28
 	MOVW dst_base+0(FP), R0
@@ -619,30 +833,6 @@ loop1:
 	SUB $4, R2, R2
 	CMP $4, R2
 	BGE loop1
-	RET
-
-// func multiplyNEON(dst, src []float32)
-TEXT ·multiplyNEON(SB), NOSPLIT, $0-24
-	MOVW dst_len+4(FP), R0
-	MOVW dst_base+0(FP), R1
-	MOVW src_base+12(FP), R2
-	CMP $8, R0
-	BLT skip1
-loop2:
-	MOVW R1, R11
-	WORD $0xf46b028d // vld1.32 {d16-d19}, [r11]!
-	MOVW R2, R11
-	WORD $0xf46b428d // vld1.32 {d20-d23}, [r11]!
-	WORD $0xf3400df4 // vmul.f32 q8, q8, q10
-	WORD $0xf3422df6 // vmul.f32 q9, q9, q11
-	MOVW R1, R11
-	WORD $0xf44b028d // vst1.32 {d16-d19}, [r11]!
-	ADD $32, R1, R1
-	ADD $32, R2, R2
-	SUB $8, R0, R0
-	CMP $8, R0
-	BGE loop2
-skip1:
 	RET
 
 // func addNEON(dst, src []float32)

@@ -1102,6 +1102,631 @@ loop22:
 skip20:
 	RET
 
+// func mulProductNEON(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)
+TEXT ·mulProductNEON(SB), NOSPLIT, $0-120
+	MOVD c_base+0(FP), R0
+	MOVD a_base+24(FP), R1
+	MOVD b_base+48(FP), R2
+	MOVD rows+72(FP), R3
+	MOVD depth+88(FP), R4
+	MOVD aRow+96(FP), R5
+	MOVD aStep+104(FP), R6
+	MOVD stride+112(FP), R7
+	MOVD cols+80(FP), R8
+	LSL $2, R5
+	LSL $2, R6
+	LSL $2, R7
+	CMP $16, R8
+	BEQ skip1
+tallest2:
+	CMP $3, R3
+	BLT rest3
+	CMP $4, R3
+	BEQ rest3
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	MOVD R2, R9
+	MOVD R1, R10
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	MOVD R4, R8
+loop4:
+	WORD $0x4d40c958 // ld1r {v24.4s}, [x10]
+	ADD R5, R10, R16
+	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
+	ADD R5<<1, R10, R16
+	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
+	WORD $0xad40713b // ldp q27, q28, [x9, #0]
+	WORD $0xad41793d // ldp q29, q30, [x9, #32]
+	WORD $0x4e38cf60 // fmla v0.4s, v27.4s, v24.4s
+	WORD $0x4e38cf81 // fmla v1.4s, v28.4s, v24.4s
+	WORD $0x4e38cfa2 // fmla v2.4s, v29.4s, v24.4s
+	WORD $0x4e38cfc3 // fmla v3.4s, v30.4s, v24.4s
+	WORD $0x4e39cf68 // fmla v8.4s, v27.4s, v25.4s
+	WORD $0x4e39cf89 // fmla v9.4s, v28.4s, v25.4s
+	WORD $0x4e39cfaa // fmla v10.4s, v29.4s, v25.4s
+	WORD $0x4e39cfcb // fmla v11.4s, v30.4s, v25.4s
+	WORD $0x4e3acf70 // fmla v16.4s, v27.4s, v26.4s
+	WORD $0x4e3acf91 // fmla v17.4s, v28.4s, v26.4s
+	WORD $0x4e3acfb2 // fmla v18.4s, v29.4s, v26.4s
+	WORD $0x4e3acfd3 // fmla v19.4s, v30.4s, v26.4s
+	WORD $0xad42713b // ldp q27, q28, [x9, #64]
+	WORD $0xad43793d // ldp q29, q30, [x9, #96]
+	WORD $0x4e38cf64 // fmla v4.4s, v27.4s, v24.4s
+	WORD $0x4e38cf85 // fmla v5.4s, v28.4s, v24.4s
+	WORD $0x4e38cfa6 // fmla v6.4s, v29.4s, v24.4s
+	WORD $0x4e38cfc7 // fmla v7.4s, v30.4s, v24.4s
+	WORD $0x4e39cf6c // fmla v12.4s, v27.4s, v25.4s
+	WORD $0x4e39cf8d // fmla v13.4s, v28.4s, v25.4s
+	WORD $0x4e39cfae // fmla v14.4s, v29.4s, v25.4s
+	WORD $0x4e39cfcf // fmla v15.4s, v30.4s, v25.4s
+	WORD $0x4e3acf74 // fmla v20.4s, v27.4s, v26.4s
+	WORD $0x4e3acf95 // fmla v21.4s, v28.4s, v26.4s
+	WORD $0x4e3acfb6 // fmla v22.4s, v29.4s, v26.4s
+	WORD $0x4e3acfd7 // fmla v23.4s, v30.4s, v26.4s
+	ADD R6, R10, R10
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop4
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
+	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38dc42 // fmul v2.4s, v2.4s, v24.4s
+	WORD $0x6e39dc63 // fmul v3.4s, v3.4s, v25.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0x6e38dc84 // fmul v4.4s, v4.4s, v24.4s
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0x6e38dcc6 // fmul v6.4s, v6.4s, v24.4s
+	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad010c02 // stp q2, q3, [x0, #32]
+	WORD $0xad021404 // stp q4, q5, [x0, #64]
+	WORD $0xad031c06 // stp q6, q7, [x0, #96]
+	ADD R7, R0, R0
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38dd08 // fmul v8.4s, v8.4s, v24.4s
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38dd4a // fmul v10.4s, v10.4s, v24.4s
+	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
+	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
+	WORD $0xad002408 // stp q8, q9, [x0, #0]
+	WORD $0xad012c0a // stp q10, q11, [x0, #32]
+	WORD $0xad02340c // stp q12, q13, [x0, #64]
+	WORD $0xad033c0e // stp q14, q15, [x0, #96]
+	ADD R7, R0, R0
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
+	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
+	WORD $0xad426418 // ldp q24, q25, [x0, #64]
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0xad436418 // ldp q24, q25, [x0, #96]
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0xad004410 // stp q16, q17, [x0, #0]
+	WORD $0xad014c12 // stp q18, q19, [x0, #32]
+	WORD $0xad025414 // stp q20, q21, [x0, #64]
+	WORD $0xad035c16 // stp q22, q23, [x0, #96]
+	ADD R7, R0, R0
+	SUB $3, R3, R3
+	JMP tallest2
+rest3:
+	CMP $2, R3
+	BLT skip5
+loop6:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	MOVD R2, R9
+	MOVD R1, R10
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	MOVD R4, R8
+loop7:
+	WORD $0x4d40c950 // ld1r {v16.4s}, [x10]
+	ADD R5, R10, R16
+	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
+	WORD $0xad404d32 // ldp q18, q19, [x9, #0]
+	WORD $0xad415534 // ldp q20, q21, [x9, #32]
+	WORD $0x4e30ce40 // fmla v0.4s, v18.4s, v16.4s
+	WORD $0x4e30ce61 // fmla v1.4s, v19.4s, v16.4s
+	WORD $0x4e30ce82 // fmla v2.4s, v20.4s, v16.4s
+	WORD $0x4e30cea3 // fmla v3.4s, v21.4s, v16.4s
+	WORD $0x4e31ce48 // fmla v8.4s, v18.4s, v17.4s
+	WORD $0x4e31ce69 // fmla v9.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8a // fmla v10.4s, v20.4s, v17.4s
+	WORD $0x4e31ceab // fmla v11.4s, v21.4s, v17.4s
+	WORD $0xad424d32 // ldp q18, q19, [x9, #64]
+	WORD $0xad435534 // ldp q20, q21, [x9, #96]
+	WORD $0x4e30ce44 // fmla v4.4s, v18.4s, v16.4s
+	WORD $0x4e30ce65 // fmla v5.4s, v19.4s, v16.4s
+	WORD $0x4e30ce86 // fmla v6.4s, v20.4s, v16.4s
+	WORD $0x4e30cea7 // fmla v7.4s, v21.4s, v16.4s
+	WORD $0x4e31ce4c // fmla v12.4s, v18.4s, v17.4s
+	WORD $0x4e31ce6d // fmla v13.4s, v19.4s, v17.4s
+	WORD $0x4e31ce8e // fmla v14.4s, v20.4s, v17.4s
+	WORD $0x4e31ceaf // fmla v15.4s, v21.4s, v17.4s
+	ADD R6, R10, R10
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop7
+	WORD $0xad404410 // ldp q16, q17, [x0, #0]
+	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
+	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
+	WORD $0xad414410 // ldp q16, q17, [x0, #32]
+	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
+	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
+	WORD $0xad424410 // ldp q16, q17, [x0, #64]
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0xad434410 // ldp q16, q17, [x0, #96]
+	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
+	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad010c02 // stp q2, q3, [x0, #32]
+	WORD $0xad021404 // stp q4, q5, [x0, #64]
+	WORD $0xad031c06 // stp q6, q7, [x0, #96]
+	ADD R7, R0, R0
+	WORD $0xad404410 // ldp q16, q17, [x0, #0]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0xad414410 // ldp q16, q17, [x0, #32]
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
+	WORD $0xad424410 // ldp q16, q17, [x0, #64]
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0xad434410 // ldp q16, q17, [x0, #96]
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
+	WORD $0xad002408 // stp q8, q9, [x0, #0]
+	WORD $0xad012c0a // stp q10, q11, [x0, #32]
+	WORD $0xad02340c // stp q12, q13, [x0, #64]
+	WORD $0xad033c0e // stp q14, q15, [x0, #96]
+	ADD R7, R0, R0
+	SUB $2, R3, R3
+	CMP $2, R3
+	BGE loop6
+skip5:
+	CMP $1, R3
+	BLT skip8
+loop9:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD R2, R9
+	MOVD R1, R10
+	ADD R5, R1, R1
+	MOVD R4, R8
+loop10:
+	WORD $0x4d40c948 // ld1r {v8.4s}, [x10]
+	WORD $0xad402929 // ldp q9, q10, [x9, #0]
+	WORD $0xad41312b // ldp q11, q12, [x9, #32]
+	WORD $0x4e28cd20 // fmla v0.4s, v9.4s, v8.4s
+	WORD $0x4e28cd41 // fmla v1.4s, v10.4s, v8.4s
+	WORD $0x4e28cd62 // fmla v2.4s, v11.4s, v8.4s
+	WORD $0x4e28cd83 // fmla v3.4s, v12.4s, v8.4s
+	WORD $0xad422929 // ldp q9, q10, [x9, #64]
+	WORD $0xad43312b // ldp q11, q12, [x9, #96]
+	WORD $0x4e28cd24 // fmla v4.4s, v9.4s, v8.4s
+	WORD $0x4e28cd45 // fmla v5.4s, v10.4s, v8.4s
+	WORD $0x4e28cd66 // fmla v6.4s, v11.4s, v8.4s
+	WORD $0x4e28cd87 // fmla v7.4s, v12.4s, v8.4s
+	ADD R6, R10, R10
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop10
+	WORD $0xad402408 // ldp q8, q9, [x0, #0]
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0xad412408 // ldp q8, q9, [x0, #32]
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0xad422408 // ldp q8, q9, [x0, #64]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0xad432408 // ldp q8, q9, [x0, #96]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad010c02 // stp q2, q3, [x0, #32]
+	WORD $0xad021404 // stp q4, q5, [x0, #64]
+	WORD $0xad031c06 // stp q6, q7, [x0, #96]
+	ADD R7, R0, R0
+	SUB $1, R3, R3
+	CMP $1, R3
+	BGE loop9
+skip8:
+	RET
+skip1:
+tallest11:
+	CMP $6, R3
+	BLT rest12
+	CMP $7, R3
+	BEQ rest12
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	WORD $0x6f00e410 // movi v16.2d, #0
+	WORD $0x6f00e411 // movi v17.2d, #0
+	WORD $0x6f00e412 // movi v18.2d, #0
+	WORD $0x6f00e413 // movi v19.2d, #0
+	WORD $0x6f00e414 // movi v20.2d, #0
+	WORD $0x6f00e415 // movi v21.2d, #0
+	WORD $0x6f00e416 // movi v22.2d, #0
+	WORD $0x6f00e417 // movi v23.2d, #0
+	MOVD R2, R9
+	MOVD R1, R10
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	MOVD R1, R11
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	MOVD R4, R8
+loop13:
+	WORD $0x4d40c958 // ld1r {v24.4s}, [x10]
+	ADD R5, R10, R16
+	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
+	ADD R5<<1, R10, R16
+	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
+	WORD $0x4d40c97b // ld1r {v27.4s}, [x11]
+	ADD R5, R11, R16
+	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
+	ADD R5<<1, R11, R16
+	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
+	WORD $0xad407d3e // ldp q30, q31, [x9, #0]
+	WORD $0x4e38cfc0 // fmla v0.4s, v30.4s, v24.4s
+	WORD $0x4e38cfe1 // fmla v1.4s, v31.4s, v24.4s
+	WORD $0x4e39cfc4 // fmla v4.4s, v30.4s, v25.4s
+	WORD $0x4e39cfe5 // fmla v5.4s, v31.4s, v25.4s
+	WORD $0x4e3acfc8 // fmla v8.4s, v30.4s, v26.4s
+	WORD $0x4e3acfe9 // fmla v9.4s, v31.4s, v26.4s
+	WORD $0x4e3bcfcc // fmla v12.4s, v30.4s, v27.4s
+	WORD $0x4e3bcfed // fmla v13.4s, v31.4s, v27.4s
+	WORD $0x4e3ccfd0 // fmla v16.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff1 // fmla v17.4s, v31.4s, v28.4s
+	WORD $0x4e3dcfd4 // fmla v20.4s, v30.4s, v29.4s
+	WORD $0x4e3dcff5 // fmla v21.4s, v31.4s, v29.4s
+	WORD $0xad417d3e // ldp q30, q31, [x9, #32]
+	WORD $0x4e38cfc2 // fmla v2.4s, v30.4s, v24.4s
+	WORD $0x4e38cfe3 // fmla v3.4s, v31.4s, v24.4s
+	WORD $0x4e39cfc6 // fmla v6.4s, v30.4s, v25.4s
+	WORD $0x4e39cfe7 // fmla v7.4s, v31.4s, v25.4s
+	WORD $0x4e3acfca // fmla v10.4s, v30.4s, v26.4s
+	WORD $0x4e3acfeb // fmla v11.4s, v31.4s, v26.4s
+	WORD $0x4e3bcfce // fmla v14.4s, v30.4s, v27.4s
+	WORD $0x4e3bcfef // fmla v15.4s, v31.4s, v27.4s
+	WORD $0x4e3ccfd2 // fmla v18.4s, v30.4s, v28.4s
+	WORD $0x4e3ccff3 // fmla v19.4s, v31.4s, v28.4s
+	WORD $0x4e3dcfd6 // fmla v22.4s, v30.4s, v29.4s
+	WORD $0x4e3dcff7 // fmla v23.4s, v31.4s, v29.4s
+	ADD R6, R10, R10
+	ADD R6, R11, R11
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop13
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
+	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38dc42 // fmul v2.4s, v2.4s, v24.4s
+	WORD $0x6e39dc63 // fmul v3.4s, v3.4s, v25.4s
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad010c02 // stp q2, q3, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38dc84 // fmul v4.4s, v4.4s, v24.4s
+	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38dcc6 // fmul v6.4s, v6.4s, v24.4s
+	WORD $0x6e39dce7 // fmul v7.4s, v7.4s, v25.4s
+	WORD $0xad001404 // stp q4, q5, [x0, #0]
+	WORD $0xad011c06 // stp q6, q7, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38dd08 // fmul v8.4s, v8.4s, v24.4s
+	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38dd4a // fmul v10.4s, v10.4s, v24.4s
+	WORD $0x6e39dd6b // fmul v11.4s, v11.4s, v25.4s
+	WORD $0xad002408 // stp q8, q9, [x0, #0]
+	WORD $0xad012c0a // stp q10, q11, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38ddce // fmul v14.4s, v14.4s, v24.4s
+	WORD $0x6e39ddef // fmul v15.4s, v15.4s, v25.4s
+	WORD $0xad00340c // stp q12, q13, [x0, #0]
+	WORD $0xad013c0e // stp q14, q15, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38de52 // fmul v18.4s, v18.4s, v24.4s
+	WORD $0x6e39de73 // fmul v19.4s, v19.4s, v25.4s
+	WORD $0xad004410 // stp q16, q17, [x0, #0]
+	WORD $0xad014c12 // stp q18, q19, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad406418 // ldp q24, q25, [x0, #0]
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0xad416418 // ldp q24, q25, [x0, #32]
+	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
+	WORD $0x6e39def7 // fmul v23.4s, v23.4s, v25.4s
+	WORD $0xad005414 // stp q20, q21, [x0, #0]
+	WORD $0xad015c16 // stp q22, q23, [x0, #32]
+	ADD R7, R0, R0
+	SUB $6, R3, R3
+	JMP tallest11
+rest12:
+	CMP $4, R3
+	BLT skip14
+loop15:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	WORD $0x6f00e408 // movi v8.2d, #0
+	WORD $0x6f00e409 // movi v9.2d, #0
+	WORD $0x6f00e40a // movi v10.2d, #0
+	WORD $0x6f00e40b // movi v11.2d, #0
+	WORD $0x6f00e40c // movi v12.2d, #0
+	WORD $0x6f00e40d // movi v13.2d, #0
+	WORD $0x6f00e40e // movi v14.2d, #0
+	WORD $0x6f00e40f // movi v15.2d, #0
+	MOVD R2, R9
+	MOVD R1, R10
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	MOVD R1, R11
+	ADD R5, R1, R1
+	MOVD R4, R8
+loop16:
+	WORD $0x4d40c950 // ld1r {v16.4s}, [x10]
+	ADD R5, R10, R16
+	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
+	ADD R5<<1, R10, R16
+	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
+	WORD $0x4d40c973 // ld1r {v19.4s}, [x11]
+	WORD $0xad405534 // ldp q20, q21, [x9, #0]
+	WORD $0xad415d36 // ldp q22, q23, [x9, #32]
+	WORD $0x4e30ce80 // fmla v0.4s, v20.4s, v16.4s
+	WORD $0x4e30cea1 // fmla v1.4s, v21.4s, v16.4s
+	WORD $0x4e30cec2 // fmla v2.4s, v22.4s, v16.4s
+	WORD $0x4e30cee3 // fmla v3.4s, v23.4s, v16.4s
+	WORD $0x4e31ce84 // fmla v4.4s, v20.4s, v17.4s
+	WORD $0x4e31cea5 // fmla v5.4s, v21.4s, v17.4s
+	WORD $0x4e31cec6 // fmla v6.4s, v22.4s, v17.4s
+	WORD $0x4e31cee7 // fmla v7.4s, v23.4s, v17.4s
+	WORD $0x4e32ce88 // fmla v8.4s, v20.4s, v18.4s
+	WORD $0x4e32cea9 // fmla v9.4s, v21.4s, v18.4s
+	WORD $0x4e32ceca // fmla v10.4s, v22.4s, v18.4s
+	WORD $0x4e32ceeb // fmla v11.4s, v23.4s, v18.4s
+	WORD $0x4e33ce8c // fmla v12.4s, v20.4s, v19.4s
+	WORD $0x4e33cead // fmla v13.4s, v21.4s, v19.4s
+	WORD $0x4e33cece // fmla v14.4s, v22.4s, v19.4s
+	WORD $0x4e33ceef // fmla v15.4s, v23.4s, v19.4s
+	ADD R6, R10, R10
+	ADD R6, R11, R11
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop16
+	WORD $0xad404410 // ldp q16, q17, [x0, #0]
+	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
+	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
+	WORD $0xad414410 // ldp q16, q17, [x0, #32]
+	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
+	WORD $0x6e31dc63 // fmul v3.4s, v3.4s, v17.4s
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad010c02 // stp q2, q3, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad404410 // ldp q16, q17, [x0, #0]
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0xad414410 // ldp q16, q17, [x0, #32]
+	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
+	WORD $0x6e31dce7 // fmul v7.4s, v7.4s, v17.4s
+	WORD $0xad001404 // stp q4, q5, [x0, #0]
+	WORD $0xad011c06 // stp q6, q7, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad404410 // ldp q16, q17, [x0, #0]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0xad414410 // ldp q16, q17, [x0, #32]
+	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
+	WORD $0x6e31dd6b // fmul v11.4s, v11.4s, v17.4s
+	WORD $0xad002408 // stp q8, q9, [x0, #0]
+	WORD $0xad012c0a // stp q10, q11, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad404410 // ldp q16, q17, [x0, #0]
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0xad414410 // ldp q16, q17, [x0, #32]
+	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
+	WORD $0x6e31ddef // fmul v15.4s, v15.4s, v17.4s
+	WORD $0xad00340c // stp q12, q13, [x0, #0]
+	WORD $0xad013c0e // stp q14, q15, [x0, #32]
+	ADD R7, R0, R0
+	SUB $4, R3, R3
+	CMP $4, R3
+	BGE loop15
+skip14:
+	CMP $2, R3
+	BLT skip17
+loop18:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	WORD $0x6f00e404 // movi v4.2d, #0
+	WORD $0x6f00e405 // movi v5.2d, #0
+	WORD $0x6f00e406 // movi v6.2d, #0
+	WORD $0x6f00e407 // movi v7.2d, #0
+	MOVD R2, R9
+	MOVD R1, R10
+	ADD R5, R1, R1
+	ADD R5, R1, R1
+	MOVD R4, R8
+loop19:
+	WORD $0x4d40c948 // ld1r {v8.4s}, [x10]
+	ADD R5, R10, R16
+	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
+	WORD $0xad402d2a // ldp q10, q11, [x9, #0]
+	WORD $0xad41352c // ldp q12, q13, [x9, #32]
+	WORD $0x4e28cd40 // fmla v0.4s, v10.4s, v8.4s
+	WORD $0x4e28cd61 // fmla v1.4s, v11.4s, v8.4s
+	WORD $0x4e28cd82 // fmla v2.4s, v12.4s, v8.4s
+	WORD $0x4e28cda3 // fmla v3.4s, v13.4s, v8.4s
+	WORD $0x4e29cd44 // fmla v4.4s, v10.4s, v9.4s
+	WORD $0x4e29cd65 // fmla v5.4s, v11.4s, v9.4s
+	WORD $0x4e29cd86 // fmla v6.4s, v12.4s, v9.4s
+	WORD $0x4e29cda7 // fmla v7.4s, v13.4s, v9.4s
+	ADD R6, R10, R10
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop19
+	WORD $0xad402408 // ldp q8, q9, [x0, #0]
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0xad412408 // ldp q8, q9, [x0, #32]
+	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
+	WORD $0x6e29dc63 // fmul v3.4s, v3.4s, v9.4s
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad010c02 // stp q2, q3, [x0, #32]
+	ADD R7, R0, R0
+	WORD $0xad402408 // ldp q8, q9, [x0, #0]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0xad412408 // ldp q8, q9, [x0, #32]
+	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
+	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
+	WORD $0xad001404 // stp q4, q5, [x0, #0]
+	WORD $0xad011c06 // stp q6, q7, [x0, #32]
+	ADD R7, R0, R0
+	SUB $2, R3, R3
+	CMP $2, R3
+	BGE loop18
+skip17:
+	CMP $1, R3
+	BLT skip20
+loop21:
+	WORD $0x6f00e400 // movi v0.2d, #0
+	WORD $0x6f00e401 // movi v1.2d, #0
+	WORD $0x6f00e402 // movi v2.2d, #0
+	WORD $0x6f00e403 // movi v3.2d, #0
+	MOVD R2, R9
+	MOVD R1, R10
+	ADD R5, R1, R1
+	MOVD R4, R8
+loop22:
+	WORD $0x4d40c944 // ld1r {v4.4s}, [x10]
+	WORD $0xad401925 // ldp q5, q6, [x9, #0]
+	WORD $0xad412127 // ldp q7, q8, [x9, #32]
+	WORD $0x4e24cca0 // fmla v0.4s, v5.4s, v4.4s
+	WORD $0x4e24ccc1 // fmla v1.4s, v6.4s, v4.4s
+	WORD $0x4e24cce2 // fmla v2.4s, v7.4s, v4.4s
+	WORD $0x4e24cd03 // fmla v3.4s, v8.4s, v4.4s
+	ADD R6, R10, R10
+	ADD R7, R9, R9
+	SUB $1, R8, R8
+	CMP $1, R8
+	BGE loop22
+	WORD $0xad401404 // ldp q4, q5, [x0, #0]
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0xad411404 // ldp q4, q5, [x0, #32]
+	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
+	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
+	WORD $0xad000400 // stp q0, q1, [x0, #0]
+	WORD $0xad010c02 // stp q2, q3, [x0, #32]
+	ADD R7, R0, R0
+	SUB $1, R3, R3
+	CMP $1, R3
+	BGE loop21
+skip20:
+	RET
+
 // func transposeNEON(dst, src []float32, rows int)
 TEXT ·transposeNEON(SB), NOSPLIT, $0-56
 	MOVD dst_base+0(FP), R0
@@ -1276,32 +1901,6 @@ loop1:
 	SUB $4, R2, R2
 	CMP $4, R2
 	BGE loop1
-	RET
-
-// func multiplyNEON(dst, src []float32)
-TEXT ·multiplyNEON(SB), NOSPLIT, $0-48
-	MOVD dst_len+8(FP), R0
-	MOVD dst_base+0(FP), R1
-	MOVD src_base+24(FP), R2
-	CMP $16, R0
-	BLT skip1
-loop2:
-	WORD $0xad400420 // ldp q0, q1, [x1, #0]
-	WORD $0xad410c22 // ldp q2, q3, [x1, #32]
-	WORD $0xad401444 // ldp q4, q5, [x2, #0]
-	WORD $0xad411c46 // ldp q6, q7, [x2, #32]
-	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
-	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
-	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
-	WORD $0xad000420 // stp q0, q1, [x1, #0]
-	WORD $0xad010c22 // stp q2, q3, [x1, #32]
-	ADD $64, R1, R1
-	ADD $64, R2, R2
-	SUB $16, R0, R0
-	CMP $16, R0
-	BGE loop2
-skip1:
 	RET
 
 // func addNEON(dst, src []float32)

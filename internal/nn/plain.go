@@ -5,9 +5,9 @@ import "math"
 // plain serves processors without vector kernels, and is the reference that those are tested against.
 var plain = kernels{
 	name: "go", strip: Lanes, block: line,
-	product: product, addProduct: addProduct, transpose: transpose,
+	product: product, addProduct: addProduct, mulProduct: mulProduct, transpose: transpose,
 	activate: [...]func(y, slope []float32){ReLU.activate, Tanh.activate, SiLU.activate},
-	multiply: multiply, add: add, residual: residual, adam: adam,
+	add:      add, residual: residual, adam: adam,
 	evaluate: [...]func(units, weights []float32, plan []int32){ReLU.evaluate, Tanh.evaluate, SiLU.evaluate},
 }
 
@@ -24,6 +24,17 @@ func product(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int) {
 func addProduct(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int) {
 	for i := range rows {
 		accumulate(c[i*stride:][:cols], a[i*aRow:], b, depth, aStep, stride)
+	}
+}
+
+// mulProduct multiplies each element of c by that of a·b, in the layout of [addProduct].
+func mulProduct(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int) {
+	for i := range rows {
+		var row Lane
+		accumulate(row[:cols], a[i*aRow:], b, depth, aStep, stride)
+		for j, v := range row[:cols] {
+			c[i*stride+j] *= v
+		}
 	}
 }
 
@@ -54,12 +65,6 @@ func transpose(dst, src []float32, rows int) {
 func (a Activation) activate(y, slope []float32) {
 	for i, z := range y {
 		y[i], slope[i] = a.at(z)
-	}
-}
-
-func multiply(dst, src []float32) {
-	for i := range dst {
-		dst[i] *= src[i]
 	}
 }
 

@@ -14,23 +14,19 @@ type job func(worker, task int)
 // rounds. Worker 0, the leader, is the caller of run. Every worker starts on its own share of the tasks, which keeps
 // their data in its cache, and then takes whatever is left: nobody waits for a helper that has not started.
 //
-// A helper that loses its processor in mid-task does hold up the round. When that costs more time than helpers save,
-// the leader works alone for a while, and they sleep.
+// On a busy machine, though, a helper holds up the round if it loses its processor in mid-task, and wastes the
+// leader's if it spins there. Then the leader works alone for a while, and the helpers sleep.
 type team struct {
 	workers int
 	claims  []counter // per task: the last round in which it was taken
 	round   counter
 	pending counter // tasks of this round not yet finished
-	job     job     // nil once dismissed
+	job     job
+	trial   trial // the leader's
 
 	started, finished signal
 	helpers           sync.WaitGroup
-
-	// Only the leader uses these.
-	since     time.Time     // when the present spell of teamwork began, or will begin
-	stalled   time.Duration // time asleep in this spell
-	solitude  time.Duration // the length of the last spell alone
-	dismissed atomic.Bool
+	dismissed         atomic.Bool
 }
 
 // A counter has a cache line to itself.
@@ -39,14 +35,10 @@ type counter struct {
 	_ [124]byte
 }
 
-const (
-	spinTime    = 100 * time.Microsecond
-	trialTime   = 10 * time.Millisecond // teamwork is judged over spells of about this length
-	maxSolitude = 32 * trialTime
-)
+const spinTime = 100 * time.Microsecond
 
 func newTeam(workers, tasks int) *team {
-	t := &team{workers: workers, claims: make([]counter, tasks), since: time.Now()}
+	t := &team{workers: workers, claims: make([]counter, tasks), trial: trial{start: time.Now()}}
 	t.started.cond.L, t.finished.cond.L = new(sync.Mutex), new(sync.Mutex)
 	for worker := 1; worker < workers; worker++ {
 		t.helpers.Go(func() { t.help(worker) })
@@ -56,7 +48,7 @@ func newTeam(workers, tasks int) *team {
 
 // run does j for every task, and returns when all are done.
 func (t *team) run(j job) {
-	if t.workers == 1 || time.Since(t.since) < 0 {
+	if t.workers == 1 || time.Since(t.trial.start) < 0 {
 		for task := range t.claims {
 			j(0, task)
 		}
@@ -66,23 +58,9 @@ func (t *team) run(j job) {
 	t.pending.Store(uint32(len(t.claims)))
 	round := t.round.Add(1)
 	t.started.notify()
-	t.work(0, round)
-	t.judge(t.finished.await(func() bool { return t.pending.Load() == 0 }))
-}
-
-// judge starts a spell alone if the leader slept through a third of this spell of teamwork.
-func (t *team) judge(slept time.Duration) {
-	t.stalled += slept
-	spell := time.Since(t.since)
-	if spell < trialTime {
-		return
-	}
-	if t.stalled > spell/3 {
-		t.solitude = min(max(2*t.solitude, trialTime), maxSolitude)
-	} else {
-		t.solitude = 0
-	}
-	t.since, t.stalled = time.Now().Add(t.solitude), 0
+	done := t.work(0, round)
+	slept := t.finished.await(func() bool { return t.pending.Load() == 0 })
+	t.trial.record(time.Now(), 0 < done && done < len(t.claims), slept)
 }
 
 // dismiss ends the helpers.
@@ -101,10 +79,9 @@ func (t *team) help(worker int) {
 	}
 }
 
-// work does the tasks of a round that nobody has taken. If the round is already over, there are none.
-func (t *team) work(worker int, round uint32) {
+// work does the tasks of a round that nobody has taken, and counts them. If the round is already over, there are none.
+func (t *team) work(worker int, round uint32) (done int) {
 	first, _ := share(len(t.claims), worker, t.workers)
-	done := 0
 	for i := range t.claims {
 		task := (first + i) % len(t.claims)
 		if claim := &t.claims[task]; claim.Load() == round-1 && claim.CompareAndSwap(round-1, round) {
@@ -115,6 +92,36 @@ func (t *team) work(worker int, round uint32) {
 	if done > 0 && t.pending.Add(uint32(-done)) == 0 {
 		t.finished.notify()
 	}
+	return done
+}
+
+// A trial judges, over a few milliseconds at a time, whether a team has the processors that it needs.
+type trial struct {
+	start          time.Time // in the future while the leader works alone
+	rounds, shared int
+	slept          time.Duration
+	pause          time.Duration // before this trial
+}
+
+const trialTime, longestPause = 5 * time.Millisecond, 320 * time.Millisecond
+
+// record notes whether the leader shared a round with a helper, and how long it then slept. The pause before the
+// next trial grows with each one that fails.
+func (t *trial) record(now time.Time, shared bool, slept time.Duration) {
+	t.rounds++
+	t.slept += slept
+	if shared {
+		t.shared++
+	}
+	length := now.Sub(t.start)
+	if length < trialTime {
+		return
+	}
+	var pause time.Duration
+	if t.shared <= t.rounds/3 || t.slept > length/2 {
+		pause = min(max(4*t.pause, trialTime), longestPause)
+	}
+	*t = trial{start: now.Add(pause), pause: pause}
 }
 
 // A signal lets goroutines wait for a condition on atomic variables. It is cheap while nobody sleeps.

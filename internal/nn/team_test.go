@@ -37,7 +37,7 @@ func TestTeamDoesEveryTaskOncePerRound(t *testing.T) {
 	}
 }
 
-func TestHelpersTakePart(t *testing.T) {
+func TestHelpersTakePart(_ *testing.T) {
 	team := newTeam(3, 3)
 	defer team.dismiss()
 	time.Sleep(5 * spinTime)
@@ -48,4 +48,26 @@ func TestHelpersTakePart(t *testing.T) {
 		arrived.Done()
 		arrived.Wait()
 	})
+}
+
+func TestFailedTrialsLengthenThePause(t *testing.T) {
+	var trial trial
+	for i, c := range []struct {
+		shared       bool
+		slept, pause time.Duration
+	}{
+		{true, 0, 0},
+		{false, 0, trialTime},
+		{true, trialTime, 4 * trialTime},
+		{false, 0, 16 * trialTime},
+		{false, 0, longestPause},
+		{false, 0, longestPause},
+		{true, trialTime / 10, 0},
+	} {
+		end := trial.start.Add(trialTime)
+		trial.record(end, c.shared, c.slept)
+		if got := trial.start.Sub(end); got != c.pause {
+			t.Errorf("trial %d is followed by a pause of %v, want %v", i, got, c.pause)
+		}
+	}
 }

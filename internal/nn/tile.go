@@ -1,5 +1,7 @@
 package nn
 
+import "slices"
+
 // Lanes is the number of samples in a [Tile].
 const Lanes = 32
 
@@ -19,11 +21,11 @@ type Tile struct {
 	net     *Net
 	kernels *kernels
 	layers  []layer
-	// These three have an entry for each of the net's widths, with one lane a unit, padded to whole lines of lanes.
+	// These two have an entry for each of the net's widths, with one lane a unit, padded to whole lines of lanes.
 	values     [][]float32 // followed by a lane of ones, for the bias
-	slopes     [][]float32 // of the activation
-	deltas     [][]float32 // the loss's derivatives by the values before the activation
+	deltas     [][]float32 // the activation's slopes, which backward turns into the loss's derivatives
 	transposed []float32
+	spent      bool // the slopes are gone
 }
 
 // NewTile returns a tile with a zero Grad.
@@ -40,7 +42,6 @@ func (n *Net) newTile(k *kernels) *Tile {
 			values[width*Lanes+s] = 1
 		}
 		t.values = append(t.values, values)
-		t.slopes = append(t.slopes, aligned(size))
 		t.deltas = append(t.deltas, aligned(size))
 	}
 	t.transposed = aligned(largest)
@@ -53,28 +54,33 @@ func (n *Net) newTile(k *kernels) *Tile {
 // Forward sets Out from In.
 func (t *Tile) Forward() {
 	k := t.kernels
+	t.spent = false
 	for i, l := range t.layers {
 		y := t.values[i+1][:l.out*Lanes]
 		weights := matrix{t.net.Params[l.start:l.end], l.out, l.in + 1, l.outStep, l.inStep}
 		k.byStrips(k.product, y, weights, t.values[i], Lanes)
 		if i < len(t.layers)-1 {
-			k.activate[t.net.Activation](y, t.slopes[i+1])
+			k.activate[t.net.Activation](y, t.deltas[i+1])
 		}
 	}
 }
 
 // Backward follows Forward. From DOut, which it leaves intact, it adds to Grad and sets DIn.
+// Each further call repeats Forward.
 func (t *Tile) Backward() {
+	if t.spent {
+		t.Forward()
+	}
 	t.backward(t.kernels.addProduct, t.Grad)
-	t.pullBack(0)
+	t.pullBack(t.kernels.product, 0)
 }
 
 // backward sets grad or adds to it, as product does. It leaves DIn out.
 func (t *Tile) backward(product productKernel, grad []float32) {
 	k := t.kernels
-	for i := len(t.layers) - 1; i >= 0; i-- {
+	t.spent = true
+	for i, l := range slices.Backward(t.layers) {
 		// The gradient is deltas · valuesᵀ, or the transpose of that where columns are contiguous.
-		l := t.layers[i]
 		left, rows, right, cols := t.deltas[i+1], l.out, t.values[i], l.outStep
 		if l.outStep == 1 {
 			left, rows, right, cols = t.values[i], l.in+1, t.deltas[i+1], l.inStep
@@ -82,15 +88,14 @@ func (t *Tile) backward(product productKernel, grad []float32) {
 		k.transpose(t.transposed, right, cols)
 		k.byStrips(product, grad[l.start:l.end], matrix{left, rows, Lanes, Lanes, 1}, t.transposed, cols)
 		if i > 0 {
-			t.pullBack(i)
-			k.multiply(t.deltas[i][:l.in*Lanes], t.slopes[i])
+			t.pullBack(k.mulProduct, i)
 		}
 	}
 }
 
 // pullBack carries the deltas from layer i's outputs to its inputs.
-func (t *Tile) pullBack(i int) {
+func (t *Tile) pullBack(product productKernel, i int) {
 	k, l := t.kernels, t.layers[i]
 	transposed := matrix{t.net.Params[l.start:l.end], l.in, l.out, l.inStep, l.outStep}
-	k.byStrips(k.product, t.deltas[i], transposed, t.deltas[i+1], Lanes)
+	k.byStrips(product, t.deltas[i], transposed, t.deltas[i+1], Lanes)
 }

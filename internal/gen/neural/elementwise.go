@@ -17,11 +17,10 @@ func (w *writer) sweep(names []string, body func(n int, slices []addr)) {
 	})
 }
 
-// combine writes dst = dst op src.
-func (w *writer) combine(op binary) {
+func (w *writer) add() {
 	w.sweep([]string{"dst", "src"}, func(n int, s []addr) {
 		dst := w.loaded(n, s[0])
-		w.each(op, dst, dst, w.loaded(n, s[1]))
+		w.each(add, dst, dst, w.loaded(n, s[1]))
 		w.store(s[0], dst)
 	})
 }

@@ -43,7 +43,7 @@ func (w *writer) hiddenBlock(e evaluateRegs, a activation, width int) {
 	w.advance(e.weights, width*w.vecSize())
 	free := w.scope()
 	for len(sums) < inputsPerPass && 2*len(sums)*width <= w.sums {
-		for range len(sums) {
+		for range sums {
 			sums = append(sums, w.zeros(width))
 		}
 	}

@@ -35,6 +35,7 @@ const (
 	mul
 	atLeast // the maximum; a NaN in the first operand survives
 	atMost  // the minimum, likewise
+	replace // the second operand; it takes no instruction
 )
 
 // A condition compares signed integers. Its value is the suffix of an ARM branch.
@@ -110,8 +111,8 @@ type writer struct {
 	text               strings.Builder
 	usedRegs, usedVecs int
 	labels             int
-	args               map[string]int // the present function's, with their offsets
-	declarations       []string
+	args               map[string]int  // the present function's, with their offsets
+	declarations       strings.Builder // in Go
 }
 
 func (w *writer) emit(format string, args ...any) { fmt.Fprintf(&w.text, "\t"+format+"\n", args...) }
@@ -139,7 +140,7 @@ func (w *writer) function(name, params string, body func()) string {
 	}
 	name += w.suffix
 	declaration := fmt.Sprintf("func %s(%s)", name, params)
-	w.declarations = append(w.declarations, declaration)
+	fmt.Fprintf(&w.declarations, "\n//go:noescape\n%s\n", declaration)
 	fmt.Fprintf(&w.text, "\n// %s\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", declaration, name, size)
 	defer w.scope()()
 	body()

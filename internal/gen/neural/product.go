@@ -2,8 +2,8 @@ package main
 
 import "slices"
 
-// product writes c = a·b, or c += a·b. The columns are one line or a whole strip.
-func (w *writer) product(accumulate bool) {
+// product writes c = c op a·b, element by element. The columns are one line or a whole strip.
+func (w *writer) product(op binary) {
 	p := productRegs{
 		c: w.arg("c_base"), a: w.arg("a_base"), b: w.arg("b_base"), rows: w.arg("rows"), depth: w.arg("depth"),
 		aRow: w.arg("aRow"), aStep: w.arg("aStep"), stride: w.arg("stride"), count: w.arg("cols"),
@@ -13,11 +13,11 @@ func (w *writer) product(accumulate bool) {
 	}
 	if w.strip > line {
 		w.unless(p.count, equal, line, func() {
-			w.productStrip(p, w.strip/w.lanes, accumulate)
+			w.productStrip(p, w.strip/w.lanes, op)
 			w.ret()
 		})
 	}
-	w.productStrip(p, line/w.lanes, accumulate)
+	w.productStrip(p, line/w.lanes, op)
 }
 
 type productRegs struct{ c, a, b, rows, depth, aRow, aStep, stride, count reg }
@@ -26,26 +26,26 @@ type productRegs struct{ c, a, b, rows, depth, aRow, aStep, stride, count reg }
 const rowsPerBase = 3
 
 // productStrip covers the rows with the tallest blocks that fit in the registers.
-func (w *writer) productStrip(p productRegs, width int, accumulate bool) {
+func (w *writer) productStrip(p productRegs, width int, op binary) {
 	tallest := min((w.vecs-1)/(width+1), 2*rowsPerBase)
 	// A last block of one row would wait on its own sums, so the tallest blocks never leave just one.
 	loop, rest := w.newLabel("tallest"), w.newLabel("rest")
 	w.place(loop)
 	w.branch(p.rows, less, tallest, rest)
 	w.branch(p.rows, equal, tallest+1, rest)
-	w.productBlock(p, tallest, width, accumulate)
+	w.productBlock(p, tallest, width, op)
 	w.advance(p.rows, -tallest)
 	w.jump(loop)
 	w.place(rest)
 	for _, height := range []int{4, 2, 1} {
 		if height < tallest {
-			w.while(p.rows, height, func() { w.productBlock(p, height, width, accumulate) })
+			w.while(p.rows, height, func() { w.productBlock(p, height, width, op) })
 		}
 	}
 }
 
 // productBlock computes height rows of width vectors in registers, and moves a and c past them.
-func (w *writer) productBlock(p productRegs, height, width int, accumulate bool) {
+func (w *writer) productBlock(p productRegs, height, width int, op binary) {
 	defer w.scope()()
 	sums := slices.Collect(slices.Chunk(w.zeros(height*width), width))
 	b, bases := w.newReg(), []reg{w.newReg()}
@@ -82,9 +82,9 @@ func (w *writer) productBlock(p productRegs, height, width int, accumulate bool)
 
 	old := w.newPack(min(width, 2))
 	for _, sum := range sums {
-		for j := 0; accumulate && j < width; j += len(old) {
+		for j := 0; op != replace && j < width; j += len(old) {
 			w.load(old, at(p.c, j*w.vecSize()))
-			w.each(add, sum[j:j+len(old)], sum[j:], old)
+			w.each(op, sum[j:j+len(old)], sum[j:], old)
 		}
 		w.store(at(p.c, 0), sum)
 		w.advanceBy(p.c, p.stride)

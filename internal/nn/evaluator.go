@@ -52,7 +52,7 @@ func (n *Net) newEvaluator(k *kernels) *Evaluator {
 		pack(last.index(o, 0), last.inStep, last.in)
 	}
 
-	// One allocation, so that the units and the weights do not compete for cache sets.
+	// The weights must follow the units: a kernel may read, and ignore, up to 63 floats past a block's inputs.
 	size := dst + padded(last.out)
 	memory := aligned(size + len(weights))
 	e.units, e.weights = memory[:size], memory[size:]

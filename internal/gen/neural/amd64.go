@@ -183,7 +183,7 @@ func (m x86) addColumns(sums []pack, x, weights, count reg, sparse bool) {
 	columnSize := len(sums[0]) * m.vecSize()
 	if sparse {
 		// With fewer columns, finding the zeros takes longer than it saves.
-		m.unless(count, less, 32, func() { m.addNonzeroColumns(sums, x, weights, count) })
+		m.unless(count, less, 3*line, func() { m.addNonzeroColumns(sums, x, weights, count) })
 	}
 	for _, n := range []int{inputsPerPass, 1} {
 		m.while(count, n, func() {
@@ -197,7 +197,7 @@ func (m x86) addColumns(sums []pack, x, weights, count reg, sparse bool) {
 }
 
 // addNonzeroColumns takes 64 columns at a time, and skips those whose factor is 0. Loading the weights is the
-// evaluator's limit, so this nearly halves the time of a layer that follows a rectifier. It leaves count at 0 or less.
+// evaluator's limit, so this saves up to half the time of a layer that follows a rectifier. It leaves count at 0 or less.
 func (m x86) addNonzeroColumns(sums []pack, x, weights, count reg) {
 	const chunk = 64
 	columnSize := len(sums[0]) * m.vecSize()
@@ -206,25 +206,21 @@ func (m x86) addNonzeroColumns(sums []pack, x, weights, count reg) {
 	m.op("IMUL3Q", columnSize, count, end)
 	m.advanceBy(end, weights)
 
-	// markNonzero sets the mask's bits for half of the chunk. It may read past the inputs, but not past the weights.
-	markNonzero := func(from int) {
-		for i := from; i < from+chunk/2; i += m.lanes {
-			if m.wide() {
-				m.op("VCMPPS", unequalOrNaN, at(x, i*floatSize), zero, "K1")
-				m.op("KMOVW", "K1", index)
-			} else {
-				m.op("VCMPPS", unequalOrNaN, at(x, i*floatSize), zero, flags)
-				m.op("VMOVMSKPS", flags, index)
-			}
-			m.shiftLeft(index, i)
-			m.op("ORQ", index, mask)
-		}
-	}
 	nextChunk, nextColumn, done := m.newLabel("chunk"), m.newLabel("column"), m.newLabel("done")
 	m.place(nextChunk)
 	m.op("XORL", mask, mask)
-	markNonzero(0)
-	m.unless(count, less, chunk/2+1, func() { markNonzero(chunk / 2) })
+	for i := 0; i < chunk; i += m.lanes {
+		if m.wide() {
+			m.op("VCMPPS", unequalOrNaN, at(x, i*floatSize), zero, "K1")
+			m.op("KMOVW", "K1", index)
+		} else {
+			m.op("VCMPPS", unequalOrNaN, at(x, i*floatSize), zero, flags)
+			m.op("VMOVMSKPS", flags, index)
+		}
+		m.shiftLeft(index, i)
+		m.op("ORQ", index, mask)
+	}
+	// A last, short chunk has read past the inputs, at most into the weights that follow the units.
 	m.unless(count, notLess, chunk, func() { m.op("BZHIQ", count, mask, mask) })
 	m.place(nextColumn)
 	for _, set := range sums {

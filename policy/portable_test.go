@@ -78,7 +78,7 @@ func TestFilesWrittenOnAMD64GiveTheSameInputs(t *testing.T) {
 }
 
 func TestPythonGivesTheSameInputs(t *testing.T) {
-	pythons := []string{"python3", "/usr/bin/python3"}
+	pythons := []string{"/usr/bin/python3", "python3"}
 	i := slices.IndexFunc(pythons, func(python string) bool { return exec.Command(python, "-c", "import msgpack").Run() == nil })
 	if i < 0 {
 		t.Skip("no Python with msgpack")

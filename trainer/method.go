@@ -7,6 +7,7 @@ import (
 
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
 	"github.com/ebbctl/ebbctl/trainer/internal/pmp"
+	"github.com/ebbctl/ebbctl/trainer/internal/rrt"
 )
 
 // method is a source of paths.
@@ -19,6 +20,7 @@ type method struct {
 
 var methods = []method{
 	{"pmp", pmp.Fits, pmp.Train},
+	{"rrt", rrt.Fits, rrt.Train},
 }
 
 // chooseMethod returns the method that the problem names or the one that auto picks.
@@ -38,4 +40,9 @@ func chooseMethod(s *learn.Study) (chosen method, plan string, err error) {
 }
 
 // automatic names the method that suits the problem best.
-func automatic(*learn.Study) string { return "pmp" }
+func automatic(s *learn.Study) string {
+	if s.Obstacles != nil && rrt.Suits(s) {
+		return "rrt"
+	}
+	return "pmp"
+}

@@ -1,0 +1,91 @@
+// Package nearest finds the points of a growing set that are nearest to a query.
+//
+// It is a k-d tree that is never rebalanced, so points should come in random
+// order. Unlike gonum's, its searches do not allocate and use no random numbers.
+package nearest
+
+// Index is a set of points of one dimension, numbered from 0 as they are added.
+// The zero value is empty. Searches may run concurrently, but not with Add.
+type Index struct {
+	dimension int
+	points    []float64
+	children  [][2]int32 // below and above the point, along the axis of its depth; 0 for none
+}
+
+// Neighbour is a point of an index, with its squared distance from a query.
+type Neighbour struct {
+	Point  int
+	Square float64
+}
+
+// Len returns the number of points.
+func (x *Index) Len() int { return len(x.children) }
+
+// At returns point i. The caller must not change it.
+func (x *Index) At(i int) []float64 { return x.points[i*x.dimension:][:x.dimension] }
+
+// Add copies a finite point into the index.
+func (x *Index) Add(p []float64) {
+	added := int32(x.Len())
+	x.dimension, x.points, x.children = len(p), append(x.points, p...), append(x.children, [2]int32{})
+	for node, axis := 0, 0; added > 0; axis = (axis + 1) % len(p) {
+		child := &x.children[node][x.side(node, axis, p)]
+		if *child == 0 {
+			*child = added
+			return
+		}
+		node = int(*child)
+	}
+}
+
+func (x *Index) side(node, axis int, p []float64) int {
+	if p[axis] < x.points[node*x.dimension+axis] {
+		return 0
+	}
+	return 1
+}
+
+// Find returns the cap(dst) points nearest to p, or all if there are fewer, in dst, the nearest first.
+func (x *Index) Find(dst []Neighbour, p []float64) []Neighbour {
+	if x.Len() == 0 {
+		return dst[:0]
+	}
+	return x.search(dst[:0], p, 0, 0)
+}
+
+func (x *Index) search(found []Neighbour, p []float64, node, axis int) []Neighbour {
+	here, side, next := x.At(node), x.side(node, axis, p), axis+1
+	if next == len(p) {
+		next = 0
+	}
+	if near := x.children[node][side]; near != 0 {
+		found = x.search(found, p, int(near), next)
+	}
+	if gap := p[axis] - here[axis]; len(found) == cap(found) && gap*gap >= found[len(found)-1].Square {
+		return found
+	}
+	square := 0.0
+	for i, v := range here {
+		square += (v - p[i]) * (v - p[i])
+	}
+	found = insert(found, Neighbour{node, square})
+	if far := x.children[node][1-side]; far != 0 {
+		found = x.search(found, p, int(far), next)
+	}
+	return found
+}
+
+// insert keeps found in order, and drops its last entry once it is full.
+func insert(found []Neighbour, n Neighbour) []Neighbour {
+	if len(found) < cap(found) {
+		found = append(found, n)
+	} else if n.Square >= found[len(found)-1].Square {
+		return found
+	}
+	i := len(found) - 1
+	for ; i > 0 && found[i-1].Square > n.Square; i-- {
+		found[i] = found[i-1]
+	}
+	found[i] = n
+	return found
+}

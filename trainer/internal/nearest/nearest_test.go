@@ -1,0 +1,35 @@
+package nearest
+
+import (
+	"slices"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestFindAgreesWithSorting(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		d := rapid.IntRange(1, 4).Draw(t, "dimension")
+		// Whole numbers make ties, and exact sums.
+		point := rapid.SliceOfN(rapid.Map(rapid.IntRange(-9, 9), func(i int) float64 { return float64(i) }), d, d)
+		query, count := point.Draw(t, "query"), rapid.IntRange(1, 12).Draw(t, "count")
+		var index Index
+		var squares []float64
+		for _, p := range rapid.SliceOfN(point, 0, 80).Draw(t, "points") {
+			index.Add(p)
+			square := 0.0
+			for i := range p {
+				square += (p[i] - query[i]) * (p[i] - query[i])
+			}
+			squares = append(squares, square)
+		}
+		var got []float64
+		for _, n := range index.Find(make([]Neighbour, count), query) {
+			got = append(got, squares[n.Point])
+		}
+		slices.Sort(squares)
+		if want := squares[:min(count, len(squares))]; !slices.Equal(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	})
+}

@@ -44,15 +44,19 @@ func policyJSON(p *policy.Policy) map[string]any {
 		"slew": cli.Named(p.Inputs, p.Slew), "rest": cli.Named(p.Inputs, p.Rest),
 		"timed": p.Law.Timed, "integral": p.Law.Integral != nil, "layers": layers, "activation": activation,
 		"region": map[string]any{"low": cli.Named(p.States, p.Region.Low), "high": cli.Named(p.States, p.Region.High)},
-		"test": map[string]any{
-			"status": p.Test.Status.String(), "runs": p.Test.Runs, "successes": p.Test.Successes,
-			"success_rate":    cli.Number(float64(p.Test.Successes) / float64(p.Test.Runs)),
-			"mean_cost":       cli.Number(p.Test.MeanCost),
-			"median_distance": cli.Number(p.Test.MedianDistance),
-			"p95_distance":    cli.Number(p.Test.P95Distance),
-			"max_distance":    cli.Number(p.Test.MaxDistance),
-			"w2_ratio":        cli.Number(p.Test.W2Ratio),
-		},
+		"test":   testJSON(p.Test),
+	}
+}
+
+func testJSON(t policy.Test) map[string]any {
+	return map[string]any{
+		"status": t.Status.String(), "runs": t.Runs, "successes": t.Successes,
+		"success_rate":    cli.Number(float64(t.Successes) / float64(t.Runs)),
+		"mean_cost":       cli.Number(t.MeanCost),
+		"median_distance": cli.Number(t.MedianDistance),
+		"p95_distance":    cli.Number(t.P95Distance),
+		"max_distance":    cli.Number(t.MaxDistance),
+		"w2_ratio":        cli.Number(t.W2Ratio),
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 func main() {
 	os.Exit(cli.Execute(cli.NewRoot("ebbctl", "Turn a robot's equations into a feedback controller",
 		newCommand(),
+		checkCommand(),
+		trainCommand(),
 		inspectCommand(),
 		evalCommand(),
 		simCommand(),

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbctl/ebbctl/internal/cli"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/trainer"
+)
+
+func checkCommand() *cobra.Command {
+	return cli.WithJSON(&cobra.Command{
+		Use:   "check PROBLEM",
+		Short: "Validate a problem, and say how it would be trained",
+		Args:  cli.Args(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			p, err := problem.Load(args[0])
+			if err != nil {
+				return err
+			}
+			found, err := trainer.Check(p)
+			if err != nil {
+				return err
+			}
+			return cli.Report(cmd, findingsJSON(p, found), func(w io.Writer) { describeFindings(w, p, found) })
+		},
+	})
+}
+
+func findingsJSON(p *problem.Problem, f *trainer.Findings) map[string]any {
+	report := map[string]any{
+		"name": p.Name, "states": p.Model.States, "inputs": p.Model.Inputs, "method": f.Method, "plan": f.Plan, "derived_cost": f.Cost,
+		"equilibrium": f.Equilibrium, "goal": cli.Named(p.Model.States, f.State), "rest": cli.Named(p.Model.Inputs, f.Input),
+		"unreachable": append([]string{}, f.Unreachable...),
+	}
+	if l := f.Linear; l != nil {
+		poles := [][2]float64{}
+		for _, pole := range l.Poles {
+			poles = append(poles, [2]float64{real(pole), imag(pole)})
+		}
+		report["poles"], report["rank"] = poles, l.Rank
+		report["controllable"], report["stabilisable"] = l.Rank == len(l.Poles), l.Stabilisable
+	}
+	return report
+}
+
+func describeFindings(w io.Writer, p *problem.Problem, f *trainer.Findings) {
+	fmt.Fprintf(w, "problem\t%s is valid\nstates\t%s\ninputs\t%s\n", p.Name, strings.Join(p.Model.States, ", "), strings.Join(p.Model.Inputs, ", "))
+	if l := f.Linear; l != nil {
+		if f.Equilibrium {
+			fmt.Fprintf(w, "equilibrium\t%s, held by %s\n", assignments(p.Model.States, f.State), assignments(p.Model.Inputs, f.Input))
+		} else {
+			fmt.Fprint(w, "equilibrium\tnone: no input within its limits holds the plant at the goal\n")
+		}
+		var poles []string
+		for _, pole := range l.Poles {
+			if imag(pole) > 0 {
+				poles = append(poles, fmt.Sprintf("%.4g ± %.4gi", real(pole), imag(pole)))
+			} else if imag(pole) == 0 {
+				poles = append(poles, fmt.Sprintf("%.4g", real(pole)))
+			}
+		}
+		fmt.Fprintf(w, "poles\t%s per second\n", strings.Join(poles, ", "))
+		verdict := "controllable"
+		if l.Rank < len(l.Poles) {
+			verdict = "not controllable, nor stabilisable"
+			if l.Stabilisable {
+				verdict = "not controllable, but stabilisable"
+			}
+		}
+		fmt.Fprintf(w, "linearisation\t%s (rank %d of %d)\n", verdict, l.Rank, len(l.Poles))
+	}
+	if f.Unreachable != nil {
+		fmt.Fprintf(w, "uncontrollable\tthe inputs cannot steer %s freely\n", strings.Join(f.Unreachable, ", "))
+	}
+	fmt.Fprintf(w, "method\t%s: %s\n", f.Method, f.Plan)
+	if f.Cost != "" {
+		fmt.Fprintf(w, "derived cost\t%s\n", f.Cost)
+	}
+}
+
+func assignments(names []string, values []float64) string {
+	pairs := make([]string, len(names))
+	for i, name := range names {
+		pairs[i] = fmt.Sprintf("%s = %.6g", name, values[i])
+	}
+	return strings.Join(pairs, ", ")
+}

@@ -31,6 +31,9 @@ func WhereRunsFail(s *learn.Study, cases []sim.Case, outcomes []sim.Outcome) str
 			failures++
 		}
 	}
+	if failures < 5 { // too few for χ² to mean anything
+		return ""
+	}
 	// χ² of the two-by-two table; it must stand well clear of chance, since many thresholds are tried.
 	sentence, strongest := "", 30.0
 	order := learn.Indices(len(cases))

@@ -17,6 +17,10 @@ type Course struct {
 	Seconds float64 // the time at which a run ends
 	// Smooth rounds the plant's corners, so that gradients pass, and lets a run go on past a state limit.
 	Smooth bool
+	// Nominal ignores the uncertainty of the parameters.
+	Nominal bool
+	// Change, which may be nil, gives a variable for each input's rate of change, for Running to use.
+	Change vector
 	// A run costs ∫Running dt, and Final where it ends.
 	Running, Final *expr.Expr
 	// Safe, which may be nil, is positive where a run is sure to succeed, and so ends.
@@ -71,7 +75,8 @@ func (st *Student) NewLoop(c Course) *Loop {
 	l := &Loop{student: st, course: c}
 	// With exact parameters the controller predicts the delay away, so only the lead-in is left of it.
 	whole, part := 0, 0.0
-	if s.Uncertain() && s.Delay > 0 {
+	uncertain := s.Uncertain() && !c.Nominal
+	if uncertain && s.Delay > 0 {
 		whole = int(s.Delay/c.Step + 1e-9)
 		part = math.Round((s.Delay/c.Step-float64(whole))*1e6) / 1e6 * c.Step
 		l.inFlight = whole + 1
@@ -88,7 +93,7 @@ func (st *Student) NewLoop(c Course) *Loop {
 	if c.Smooth {
 		f = s.Smooth(f)
 	}
-	if s.Uncertain() {
+	if uncertain {
 		actual = params
 	}
 
@@ -129,6 +134,7 @@ func (st *Student) NewLoop(c Course) *Loop {
 	}
 
 	cost := expr.Scale(c.Step/2, expr.Add(bind(c.Running, x, applied), bind(c.Running, next, applied)))
+	cost = expr.Substitute(vector{cost}, c.Change, algebra.Scale(expr.Const(1/c.Step), algebra.Sub(u, previous))[:len(c.Change)])[0]
 	safe := expr.Const(0)
 	if c.Safe != nil {
 		safe = bind(c.Safe, next, nil)

@@ -15,6 +15,9 @@ import (
 type Case struct {
 	Start  []float64
 	Params []float64 // nil for the nominal ones
+	// Previous, unless it is nil, resumes a run: Start is the state at which the
+	// next input takes effect, and this was the input before it.
+	Previous []float64
 }
 
 // Verdict says how a run went.
@@ -69,7 +72,9 @@ func (l *Loop) lead(cases []Case) []Case {
 	}
 	cases = slices.Clone(cases)
 	for i, start := range l.student.session.Lead(starts) {
-		cases[i].Start = start
+		if cases[i].Previous == nil {
+			cases[i].Start = start
+		}
 	}
 	return cases
 }
@@ -112,7 +117,10 @@ func (r *runner) forward(cases []Case, record bool) {
 	clear(state)
 	var running []int
 	for lane, c := range cases {
-		lanes.Scatter(state, lane, slices.Concat(c.Start, slices.Repeat(s.RestInput, 1+l.inFlight)))
+		if c.Previous == nil {
+			c.Previous = s.RestInput
+		}
+		lanes.Scatter(state, lane, slices.Concat(c.Start, slices.Repeat(c.Previous, 1+l.inFlight)))
 		if c.Params == nil {
 			c.Params = s.Model.Values()
 		}

@@ -1,6 +1,7 @@
 package ocp
 
 import (
+	"math"
 	"math/rand/v2"
 
 	"github.com/ebbctl/ebbctl/internal/algebra"
@@ -83,4 +84,13 @@ func (w *LabelWorker) Label(p *Path, count int, rng *rand.Rand, emit func(k int,
 			emit(steps[lane], w.x, w.u)
 		}
 	}
+}
+
+// Stake returns what an error of the given size in each input would cost at step k of a Solver's path.
+func (p *Path) Stake(k int, errors []float64) float64 {
+	m, model, stake := len(errors), p.local.Row(k), 0.0
+	for j, e := range errors {
+		stake += math.Abs(model[j])*e + 0.5*model[m+j*(j+3)/2]*e*e
+	}
+	return stake
 }

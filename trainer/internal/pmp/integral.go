@@ -71,11 +71,8 @@ func (r *regulator) integrator(t trials, level float64) (rate vector, limit []fl
 			limit[r.Matters[row]] = max(limit[r.Matters[row]], 8*math.Abs(z)*r.StateScale[r.Matters[row]])
 		}
 	}
-	atRest := func(es ...*expr.Expr) vector {
-		return expr.Substitute(es, r.z[len(r.x):], expr.Consts(r.restZ[len(r.x):]))
-	}
-	fade := expr.Div(expr.Const(-gain), expr.Shift(expr.Sq(expr.Scale(1/reach, atRest(r.value())[0])), 1))
-	moves := algebra.Times(algebra.Apply(algebra.Consts(lqr.Product(shift, bias)), atRest(r.errors()...)), learn.Pick(r.StateScale, r.Matters))
+	fade := expr.Div(expr.Const(-gain), expr.Shift(expr.Sq(expr.Scale(1/reach, r.atRest(r.value())[0])), 1))
+	moves := algebra.Times(algebra.Apply(algebra.Consts(lqr.Product(shift, bias)), r.atRest(r.errors()...)), learn.Pick(r.StateScale, r.Matters))
 	rate = algebra.Zeros(len(r.x))
 	for row, i := range r.Matters {
 		rate[i] = expr.Mul(fade, moves[row])

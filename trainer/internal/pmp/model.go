@@ -6,6 +6,7 @@ import (
 
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lqr"
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
 	"github.com/ebbctl/ebbctl/trainer/internal/ocp"
 )
@@ -25,6 +26,7 @@ type model struct {
 
 	running *expr.Expr // in z and a, without the penalties
 	typical float64    // its usual size
+	reserve float64    // the weight of the charge in cautious, relative to typical
 }
 
 // newModel takes the running cost in the plant's own variables.
@@ -35,6 +37,10 @@ func newModel(s *learn.Study, running *expr.Expr) *model {
 		scaleZ: slices.Clone(s.StateScale), scaleA: slices.Clone(s.InputScale),
 		matters: slices.Clone(s.Matters), angles: slices.Clone(s.Model.Angles), byRate: make([]bool, len(s.Slew)),
 		running: running, typical: typicalCost(s, running),
+	}
+	a, _ := s.ScaledLinear()
+	if slices.ContainsFunc(lqr.Eigenvalues(a), func(pole complex128) bool { return real(pole)*s.Goal.Horizon > 2 }) {
+		m.reserve = 0.15
 	}
 	for j, slew := range s.Slew {
 		if slew*s.Period() >= 2*s.InputScale[j] {
@@ -94,20 +100,43 @@ func (m *model) bounds(h float64) (low, high vector) {
 
 // cost returns the running cost with the penalties that keep paths from state limits and obstacles.
 func (m *model) cost() ocp.Cost {
-	const margin, weight = 0.1, 20
+	margin, weight := 0.1, 20.0
 	return ocp.Cost{Smooth: m.running, Squares: algebra.Scale(expr.Const(math.Sqrt(weight*m.typical)), m.Intrusions(m.x, margin))}
 }
 
-// plantCost returns cost in the plant's own variables, which leaves out the ramps' share.
-func (m *model) plantCost() *expr.Expr {
-	rates := learn.Pick(m.a, m.ramped)
-	return expr.Substitute(vector{m.cost().Value()}, rates, algebra.Zeros(len(rates)))[0]
+// cautious is cost with a charge on the last quarter of each input's range. A
+// saturated input leaves no feedback, so an unstable plant falls at the law's
+// first error, and at the solver's too. Paths then saturate only where it pays.
+func (m *model) cautious() ocp.Cost {
+	const share = 0.25
+	cost := m.cost()
+	for j, u := range m.u {
+		for _, limit := range []float64{m.Low[j], m.High[j]} {
+			if room := limit - m.RestInput[j]; m.reserve > 0 && math.Abs(room) > 0.01*m.InputScale[j] && !math.IsInf(room, 0) {
+				depth := expr.Shift(expr.Scale(1/(share*room), expr.Shift(u, -limit)), 1)
+				cost.Squares = append(cost.Squares, expr.Scale(math.Sqrt(m.reserve*m.typical), expr.Max(depth, expr.Const(0))))
+			}
+		}
+	}
+	return cost
+}
+
+// course returns the scoring of closed-loop runs by a cost.
+func (m *model) course(cost ocp.Cost) learn.Course {
+	change := expr.Vars("change", len(m.u))
+	return learn.Course{Change: change, Running: expr.Substitute(vector{cost.Value()}, learn.Pick(m.a, m.ramped), learn.Pick(change, m.ramped))[0]}
+}
+
+// atRest gives the ramped inputs and their rates their resting values, which leaves an expression of the plant's state.
+func (m *model) atRest(es ...*expr.Expr) vector {
+	vars := slices.Concat(m.z[len(m.x):], learn.Pick(m.a, m.ramped))
+	return expr.Substitute(es, vars, append(expr.Consts(m.restZ[len(m.x):]), algebra.Zeros(len(m.ramped))...))
 }
 
 // task returns the planning problem with steps of h seconds. Its end is for the caller to give.
 func (m *model) task(h float64) *ocp.Task {
 	t := &ocp.Task{
-		X: m.z, U: m.a, Next: m.next(m.Smooth(m.Model.F), h), Stage: m.cost().Scaled(expr.Const(h)),
+		X: m.z, U: m.a, Next: m.next(m.Smooth(m.Model.F), h), Stage: m.cautious().Scaled(expr.Const(h)),
 		Angles: m.angles, StateScale: m.scaleZ, InputScale: m.scaleA,
 	}
 	t.Low, t.High = m.bounds(h)
@@ -124,28 +153,12 @@ func (m *model) shooter(h float64) *ocp.Shooter {
 	rates := slices.Concat(m.Model.Bind(m.Smooth(m.Model.F), nil, u, nil), learn.Pick(m.a, m.ramped))
 	offsets := learn.Pick(algebra.Over(m.offsets(), m.scaleZ), m.matters)
 	inside := expr.Min(expr.Neg(m.Violation(m.x)), expr.Sub(expr.Const(farthest*farthest*float64(len(offsets))), expr.Dot(offsets, offsets)))
-	return ocp.NewShooter(ocp.System{X: m.z, U: m.a, Rates: rates, Running: m.cost().Value(), Low: low, High: high, Inside: inside}, h, 1)
+	return ocp.NewShooter(ocp.System{X: m.z, U: m.a, Rates: rates, Running: m.running, Low: low, High: high, Inside: inside}, h, 1)
 }
 
 // lift returns the planner's state for the plant's, after the given input.
 func (m *model) lift(x, previous []float64) []float64 {
 	return slices.Concat(x, learn.Pick(previous, m.ramped))
-}
-
-// guess turns the trace of a run, in steps of h seconds, into a trajectory of the planner's.
-func (m *model) guess(trace [][]float64, h float64) ocp.Guess {
-	n := len(m.x)
-	g := ocp.Guess{X: ocp.Rows{Width: len(m.z)}, U: ocp.Rows{Width: len(m.a)}}
-	for k, row := range trace {
-		g.X.Data = append(g.X.Data, m.lift(row[:n], row[n:])...)
-		if k > 0 {
-			g.U.Data = append(g.U.Data, row[n:]...)
-			for _, j := range m.ramped {
-				g.U.Row(k - 1)[j] = (row[n+j] - trace[k-1][n+j]) / h
-			}
-		}
-	}
-	return g
 }
 
 // inLaw rewrites expressions of z in a law's arguments.

@@ -13,11 +13,12 @@ import (
 // planner places extremals at starts, and remembers them as guesses for later ones.
 type planner struct {
 	*model
-	session *learn.Session
-	solver  *ocp.Solver
-	ticks   int     // in a planning step
-	h       float64 // seconds in a planning step
-	timed   bool
+	session  *learn.Session
+	solver   *ocp.Solver
+	ticks    int     // in a planning step
+	substeps int     // into which a closed-loop simulation cuts it
+	h        float64 // seconds in a planning step
+	timed    bool
 	// weights are the terminal weights through which a timed path is solved, in
 	// turn. A time-free task has no such parameter, and one pass.
 	weights []float64
@@ -34,6 +35,8 @@ type plan struct {
 	path    *ocp.Path // nil while there is none
 	guesses []ocp.Guess
 	samples *learn.Samples // the path's labels; nil until they are made
+	// emphasis is the number of extra helpings of labels, for a path that the law has not learned.
+	emphasis int
 }
 
 // solve tries each plan's guesses, and returns the number of plans that gained a path or a clearly cheaper one.

@@ -146,20 +146,38 @@ func (r *regulator) planningStep(t trials) (ticks int, design lqr.Solution) {
 		if err != nil {
 			break
 		}
-		excess := 0.0
-		for _, e := range t.starts {
-			excess += (floats.Dot(e, lqr.Apply(cost, e))/max(floats.Dot(e, lqr.Apply(r.P, e)), 1e-300) - 1) / float64(len(t.starts))
-		}
-		allowed := 0.004
+		allowed := 0.015
 		if r.Goal.Horizon*r.Rate > manySteps*float64(ticks) {
 			allowed = 0.05
 		}
-		if excess > allowed {
+		if t.excess(cost, r.P) > allowed {
 			break
 		}
 		ticks, design = next, coarse
 	}
 	return ticks, design
+}
+
+// excess returns how much more, on average over the starts, one cost matrix gives than another.
+func (t trials) excess(cost, least *mat.Dense) float64 {
+	excess := 0.0
+	for _, e := range t.starts {
+		excess += floats.Dot(e, lqr.Apply(cost, e))/max(floats.Dot(e, lqr.Apply(least, e)), 1e-300) - 1
+	}
+	return excess / float64(len(t.starts))
+}
+
+// substeps returns the number of parts into which a simulation must cut a planning
+// step. The linear law is made for one tick, and may not bear being held much longer.
+func (r *regulator) substeps(t trials, ticks int) int {
+	for parts := 2; parts < ticks; parts++ {
+		held := r.sample(t.plants[0], r.weights(), float64(ticks)*r.Period()/float64(parts))
+		best, err := held.Discrete()
+		if cost, unstable := held.DiscreteCost(r.K); err == nil && unstable == nil && t.excess(cost, best.P) < 0.005 {
+			return parts
+		}
+	}
+	return ticks
 }
 
 // levelSet returns random states z at which ½eᵀPe has the given value, uniform where P is white.

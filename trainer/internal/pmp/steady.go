@@ -33,8 +33,10 @@ func newSteady(ctx context.Context, s *learn.Session, r *regulator, t trials) (*
 	task, value := r.task(h), quadratic(coarse.P, r.errors())
 	task.Terminal, task.Steps = ocp.Cost{Smooth: value}, int(longestPath*r.Goal.Horizon/h)+1
 	task.Tail = &ocp.Tail{X: r.restZ, U: r.restA, Arrived: expr.Sub(expr.Const(d.level/8), value)}
-	p := &planner{model: r.model, session: s, solver: ocp.NewSolver(task), ticks: ticks, h: h}
+	p := &planner{model: r.model, session: s, solver: ocp.NewSolver(task), ticks: ticks, substeps: r.substeps(t, ticks), h: h}
 	d.planner = p
+	s.Tracef("%d substeps", p.substeps)
+	p.solver.Iterations, p.solver.Tolerance = 60, 1e-4
 
 	// Near the goal the costate is Px, so the extremals that end there are known.
 	slope := r.measure(expr.Gradient(r.value(), r.z)...)
@@ -76,7 +78,7 @@ func (d *steady) late() float64 {
 // designSteady hurries the regulator, as little as it can, until the pilot paths
 // meet the horizon. A few may stay late: those are poor local optima, which later rounds replace.
 func designSteady(ctx context.Context, s *learn.Session, m *model, t trials, seconds float64) (*steady, error) {
-	const few = 0.02
+	const few = 0.04
 	r, err := designRegulator(m, t, seconds)
 	if err != nil {
 		return nil, err
@@ -108,20 +110,15 @@ func (d *steady) lesson(s *learn.Session) lesson {
 	if d.Uncertain() {
 		safe /= 16
 	}
-	atRest := func(e *expr.Expr) *expr.Expr {
-		return expr.Substitute(vector{e}, d.z[len(d.x):], expr.Consts(d.restZ[len(d.x):]))[0]
-	}
+	toGo := d.atRest(d.value())[0]
 	return lesson{
 		form: learn.Form{
 			Features: append(d.features(s), hints...), ByRate: d.byRate,
 			Output: func(net vector) vector { return algebra.Add(net, algebra.Scale(share, algebra.Sub(linear, net))) },
 		},
-		course: learn.Course{
-			Seconds: d.Goal.Horizon + d.Goal.Hold, Running: d.plantCost(), Final: atRest(d.value()),
-			Safe: expr.Sub(expr.Const(safe), atRest(d.value())), Miss: d.Miss(d.x),
-		},
-		arrived: expr.Sub(expr.Const(d.level/16), atRest(d.value())),
-		floor:   d.level,
+		seconds: d.Goal.Horizon + d.Goal.Hold, final: toGo, miss: d.Miss(d.x),
+		safe: expr.Sub(expr.Const(safe), toGo), arrived: expr.Sub(expr.Const(d.level/16), toGo),
+		floor: d.level,
 	}
 }
 
@@ -153,16 +150,16 @@ func trainSteady(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 	}
 	l := d.lesson(s)
 	if integral {
-		l.course.Integral, l.course.IntegralLimit = d.integrator(t, d.level)
-		l.course.Safe = nil
+		l.integral, l.integralLimit = d.integrator(t, d.level)
+		l.safe = nil
 		if !s.Integral {
 			s.Notef("The uncertain parameters would leave a steady offset, so the controller has an integrator.")
 		}
 	}
 	law, err := teach(ctx, d.planner, l)
 	if err == nil && integral {
-		law.IntegralLimit = l.course.IntegralLimit
-		law.Integral, err = learn.Listing(m.x, l.course.Integral)
+		law.IntegralLimit = l.integralLimit
+		law.Integral, err = learn.Listing(m.x, l.integral)
 	}
 	return learn.Draft{Law: law, Cost: derived}, err
 }

@@ -4,23 +4,39 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/internal/nn"
-	"github.com/ebbctl/ebbctl/internal/parallel"
 	"github.com/ebbctl/ebbctl/policy"
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
 	"github.com/ebbctl/ebbctl/trainer/internal/ocp"
 )
 
-// lesson is what a time-free or a timed design asks to be learned.
+// lesson is what a time-free or a timed design asks to be learned, and how its runs are scored.
 type lesson struct {
-	form    learn.Form
-	course  learn.Course // without its step
-	arrived *expr.Expr   // positive where a run is as near to the goal as a path's end; nil for a timed law
-	floor   float64      // a cost too small to matter
+	form learn.Form
+	// As in learn.Course.
+	seconds           float64
+	final, miss, safe *expr.Expr
+	integral          vector
+	integralLimit     []float64
+
+	arrived *expr.Expr // positive where a run is as near to the goal as a path's end; nil for a timed law
+	floor   float64    // a cost too small to matter
 }
+
+// The hidden layers that are tried. Teaching begins with the usual ones.
+var (
+	smallerNetworks = [][]int{{16, 16}, {32, 32}}
+	usualNetwork    = []int{32, 32, 32}
+	largerNetwork   = []int{64, 64, 64}
+)
+
+const (
+	examRuns = 2048
+	// stray failures are let pass: a corner of the starts is often beyond any law.
+	stray = 2
+)
 
 // teacher alternates between placing paths and fitting the law to them.
 type teacher struct {
@@ -28,172 +44,204 @@ type teacher struct {
 	lesson
 	student  *learn.Student
 	labeller *ocp.Labeller
-	// judge runs close to the real rate. scout runs in planning steps, so that its traces are guesses.
-	judge, scout *learn.Loop
-	exam         []learn.Case // never trained on
+	weight   func(path *ocp.Path, k int) float64
+	data     nn.Data
+	exam     []learn.Case // never trained on
+
+	// These run the nominal plant near the real rate: judge to the end, by the
+	// real cost, and marker as far as a path goes, by the paths' cost.
+	judge, marker *learn.Loop
+	// scout runs the uncertain plant, for its traces and its gradients.
+	scout *learn.Loop
 }
 
 // teach learns the lesson, and returns the law.
 func teach(ctx context.Context, p *planner, l lesson) (policy.Law, error) {
-	s := p.session
-	t := &teacher{planner: p, lesson: l, exam: s.Cases(2048)}
-	spread := ocp.Spread{State: p.peaks(), Cost: 0.02, Floor: l.floor, Lead: 0.5 * (1 - p.Period()/p.h)}
-	for i := range spread.State {
-		spread.State[i] *= 0.15
-	}
-	t.labeller = ocp.NewLabeller(p.solver.Task(), spread)
-
-	if err := t.extend(ctx, p.fresh(512)); err != nil {
+	t := &teacher{planner: p, lesson: l, exam: p.session.Cases(examRuns)}
+	if err := t.begin(ctx); err != nil {
 		return policy.Law{}, err
 	}
-	samples, err := t.label(ctx)
+	score, marks, err := t.rounds(ctx)
 	if err != nil {
 		return policy.Law{}, err
 	}
-	hidden := slices.Repeat([]int{32}, 3)
-	if t.student, err = s.NewStudent(l.form, hidden, samples...); err != nil {
-		return policy.Law{}, err
+	if p.Uncertain() || p.timed || score.Failures > stray || marks.regret+marks.caution/2 > 0.015 {
+		err = t.polish(ctx)
+	} else {
+		err = t.shrink(ctx, score)
 	}
-	t.judge, t.scout = t.loop(t.ticksOf(4), false, l.course.Safe), t.loop(p.h, true, l.arrived)
-	rounds := 3
-	for round := range rounds {
-		s.Progress(fmt.Sprint("round ", round+1), 0.1+0.6*float64(round)/float64(rounds))
-		if round > 0 {
-			if err := t.revise(ctx, 512); err != nil {
-				return policy.Law{}, err
-			}
-		}
-		if samples, err = t.label(ctx); err != nil {
-			return policy.Law{}, err
-		}
-		data := t.student.Encode(samples...)
-		s.Tracef("encoded")
-		loss, err := t.student.Fit(ctx, data, nn.FitSettings{Steps: 8000, Rate: 0.01, Huber: 0.1})
-		if err != nil {
-			return policy.Law{}, err
-		}
-		s.Tracef("round %d: %d paths, %d samples, loss %.3g", round+1, len(samples), len(data.Weight), loss)
-		if _, err = t.examine(ctx); err != nil {
-			return policy.Law{}, err
-		}
-	}
-	err = t.loop(t.ticksOf(2), true, l.arrived).Polish(ctx, learn.Polish{
-		Steps: 400, Rate: 3e-4, Floor: l.floor, Draw: s.Cases, Every: 100,
-		Check: func(float64) (float64, bool, error) {
-			score, err := t.examine(ctx)
-			return score.Value(), false, err
-		},
-	})
 	if err != nil {
 		return policy.Law{}, err
 	}
 	return t.student.Law()
 }
 
-// ticksOf returns a step that is about the given fraction of a planning step, and at least a tick.
-func (t *teacher) ticksOf(parts int) float64 {
-	return t.h / float64(min(parts, max(1, t.ticks)))
+// begin places the first paths, and sets up the student on their labels.
+func (t *teacher) begin(ctx context.Context) error {
+	spread := ocp.Spread{State: t.peaks(), Cost: 0.01, Floor: t.floor, Lead: 0.5 * (1 - t.Period()/t.h)}
+	for i := range spread.State {
+		spread.State[i] *= 0.1
+	}
+	t.labeller, t.weight = ocp.NewLabeller(t.solver.Task(), spread), t.newWeight()
+	if err := t.extend(ctx, t.fresh(t.roundStarts())); err != nil {
+		return err
+	}
+	samples, err := t.label(ctx)
+	if err != nil {
+		return err
+	}
+	if t.student, err = t.session.NewStudent(t.form, usualNetwork, samples...); err != nil {
+		return err
+	}
+	t.judge = t.loop(t.cost(), learn.Course{Step: t.fine(), Nominal: true, Safe: t.safe})
+	t.marker = t.loop(t.cautious(), learn.Course{Step: t.coarse(), Nominal: true, Smooth: true, Safe: t.arrived})
+	t.scout = t.loop(t.cost(), learn.Course{Step: t.coarse(), Smooth: true, Safe: t.arrived})
+	return nil
 }
 
-func (t *teacher) loop(step float64, smooth bool, safe *expr.Expr) *learn.Loop {
-	course := t.course
-	course.Step, course.Smooth, course.Safe = step, smooth, safe
-	return t.student.NewLoop(course)
+// coarse is the step of a closed loop that is run for its cost, and fine that of one that is judged.
+func (t *teacher) coarse() float64 { return t.h / float64(t.substeps) }
+func (t *teacher) fine() float64   { return max(t.coarse()/2, t.Period()) }
+
+// loop closes the loop on the given course, scored as the lesson says.
+func (t *teacher) loop(cost ocp.Cost, c learn.Course) *learn.Loop {
+	scoring := t.course(cost)
+	c.Change, c.Running, c.Final, c.Miss, c.Seconds = scoring.Change, scoring.Running, t.final, t.miss, t.seconds
+	c.Integral, c.IntegralLimit = t.integral, t.integralLimit
+	return t.student.NewLoop(c)
+}
+
+// rounds fits and revises until the law is as good as its paths, or stops
+// improving. It leaves the best network, and returns its score and marks.
+func (t *teacher) rounds(ctx context.Context) (best learn.Score, marked marks, err error) {
+	const mostRounds = 10
+	s, kept, stalls, grown := t.session, t.student.Net, 0, t.session.Hidden != nil
+	for round := 1; ; round++ {
+		s.Progress(fmt.Sprint("round ", round), 0.75-0.65*math.Pow(0.7, float64(round-1)))
+		samples, err := t.label(ctx)
+		if err != nil {
+			return best, marked, err
+		}
+		t.data = t.student.Encode(samples...)
+		score, err := t.fit(ctx, 6000+1000*round)
+		if err != nil {
+			return best, marked, err
+		}
+		marks, err := t.mark(ctx)
+		if err != nil {
+			return best, marked, err
+		}
+		s.Tracef("round %d: %d paths, on which the law costs %.2f %% more; their reserve of input costs %.2f %%", round, len(samples), 100*marks.regret, 100*marks.caution)
+		if stalls++; round == 1 || score.Value() < best.Value()-0.002 {
+			stalls = 0
+		}
+		if round == 1 || score.Value() < best.Value() {
+			best, marked, kept = score, marks, t.student.Net.Clone()
+		}
+		good := best.Failures <= stray && marked.regret <= 0.003
+		poor := best.Failures > best.Runs/400 || marked.regret > 0.02
+		if round == mostRounds || round >= 2 && good || stalls >= 2 && (grown || !poor) {
+			t.student.Net = kept
+			return best, marked, nil
+		}
+		if err := t.revise(ctx, marks); err != nil {
+			return best, marked, err
+		}
+		if !grown && poor && (stalls >= 1 || round >= 4) {
+			t.student.Reset(largerNetwork)
+			grown, stalls = true, -1
+		}
+	}
+}
+
+// fit continues the regression, and examines the result.
+func (t *teacher) fit(ctx context.Context, steps int) (learn.Score, error) {
+	// A small Huber threshold makes the fit a median, which takes a side where two families of paths meet.
+	_, err := t.student.Fit(ctx, t.data, nn.FitSettings{Steps: steps, Rate: 0.01, Huber: 0.05})
+	if err != nil {
+		return learn.Score{}, err
+	}
+	return t.examine(ctx, t.judge)
 }
 
 // examine scores the law on starts that it is never trained on.
-func (t *teacher) examine(ctx context.Context) (learn.Score, error) {
-	runs, err := t.judge.Run(ctx, t.exam, false)
+func (t *teacher) examine(ctx context.Context, judge *learn.Loop) (learn.Score, error) {
+	runs, err := judge.Run(ctx, t.exam, false)
 	if err != nil {
 		return learn.Score{}, err
 	}
 	score := learn.ScoreOf(runs)
-	t.session.Tracef("%d of %d runs fail, mean cost %.5g, miss %.3g", score.Failures, score.Runs, score.Cost, score.Miss)
+	t.session.Tracef("network %v: %d of %d runs fail, mean cost %.5g", t.student.Net.Widths, score.Failures, score.Runs, score.Cost)
 	return score, nil
 }
 
-// extend solves new plans from the guesses that they have, and from known paths.
-func (t *teacher) extend(ctx context.Context, plans []*plan) error {
-	needy := plans
-	if t.oneBasin {
-		needy = slices.DeleteFunc(slices.Clone(plans), func(p *plan) bool { return p.guesses != nil })
+// shrink keeps the smallest network that does as well as the present one.
+func (t *teacher) shrink(ctx context.Context, present learn.Score) error {
+	if t.session.Hidden != nil {
+		return nil
 	}
-	if err := t.suggest(ctx, needy, t.solved(), !t.oneBasin); err != nil {
-		return err
+	t.session.Progress("shrinking", 0.85)
+	for i := len(smallerNetworks) - 1; i >= 0; i-- {
+		kept := t.student.Net
+		t.student.Reset(smallerNetworks[i])
+		score, err := t.fit(ctx, 12_000)
+		if err != nil || score.Failures > present.Failures || score.Value() > present.Value()+0.003 {
+			t.student.Net = kept
+			return err
+		}
 	}
-	t.session.Tracef("suggested")
-	gains, err := t.solve(ctx, plans, t.lastWeights(3))
-	t.session.Tracef("%d of %d new starts solved", gains, len(plans))
-	t.plans = append(t.plans, plans...)
-	return err
+	return nil
 }
 
-// revise places more paths: at starts from which the law fails, at states that
-// it visits from there, and at fresh starts. The law's own run is one guess for each.
-func (t *teacher) revise(ctx context.Context, count int) error {
+// polish refines the law through the closed loop, under the uncertain
+// parameters. Half of its runs retry cases like those that still fail.
+func (t *teacher) polish(ctx context.Context) error {
 	s := t.session
-	cases := s.Cases(4 * count)
-	runs, err := t.judge.Run(ctx, cases, false)
-	if err != nil {
-		return err
-	}
-	var chosen []learn.Case
-	for i, run := range runs {
-		if run.Verdict != learn.Succeeded && len(chosen) < count/4 {
-			chosen = append(chosen, cases[i])
-		}
-	}
-	failures := len(chosen)
-	if runs, err = t.scout.Run(ctx, append(chosen, s.Cases(count-2*failures)...), true); err != nil {
-		return err
-	}
-	var plans []*plan
-	for i, run := range runs {
-		guess := t.guess(run.Trace, t.h)
-		from := []int{0}
-		switch steps := guess.U.Len(); {
-		case t.timed:
-		case i < failures:
-			from = append(from, s.Rand.IntN(steps/2+1))
-		case i%2 == 0:
-			from = []int{s.Rand.IntN(steps/2 + 1)}
-		}
-		for _, k := range from {
-			p := &plan{start: guess.X.Row(k)}
-			if guess.Rough = true; run.Verdict != learn.Lost && (t.timed || run.Verdict == learn.Succeeded) && (!t.timed || guess.U.Len() == t.solver.Task().Steps) {
-				p.guesses = []ocp.Guess{guess.From(k)}
+	judge := t.loop(t.cost(), learn.Course{Step: t.fine(), Safe: t.safe})
+	var hard []learn.Case
+	var last learn.Score
+	plan := learn.Polish{
+		Steps: 300, Rate: 3e-4, Floor: t.floor, Every: 100, Anchor: t.data, AnchorWeight: 0.0,
+		Draw: func(count int) []learn.Case {
+			cases := s.Cases(count)
+			for i := 0; i < count && len(hard) > 0; i += 4 {
+				cases[i] = hard[s.Rand.IntN(len(hard))]
 			}
-			plans = append(plans, p)
-		}
+			return cases
+		},
+		Check: func(done float64) (float64, bool, error) {
+			s.Progress("polishing", 0.75+0.25*done)
+			score, err := t.examine(ctx, judge)
+			if last = score; err == nil && score.Failures > 0 {
+				var failing []learn.Case
+				failing, err = t.failures(ctx, judge, 1024)
+				hard = append(failing, hard[:min(len(hard), 64)]...)
+			}
+			return score.Value(), false, err
+		},
 	}
-	return t.extend(ctx, plans)
+	for best, pass := math.Inf(1), 0; pass < 5; pass++ {
+		if err := t.scout.Polish(ctx, plan); err != nil {
+			return err
+		}
+		var err error
+		if last, err = t.examine(ctx, judge); err != nil || last.Failures <= stray || last.Value() > best-0.003 {
+			return err
+		}
+		best, plan.Steps = last.Value(), 300*2
+	}
+	return nil
 }
 
-// label returns the samples of every path, making those that are missing.
-func (t *teacher) label(ctx context.Context) ([]*learn.Samples, error) {
-	perPath := 1.0
-	rng, n := t.session.Fork(), len(t.x)
-	workers := parallel.NewScratch(t.labeller.NewWorker)
-	err := parallel.For(ctx, len(t.plans), func(worker, i int) {
-		p := t.plans[i]
-		if p.path == nil || p.samples != nil {
-			return
-		}
-		p.samples = new(learn.Samples)
-		previous := slices.Clone(t.RestInput)
-		count := int(perPath * math.Min(math.Max(float64(p.path.U.Len()), 48), 128) * 1.5)
-		workers.Of(worker).Label(p.path, count, rng(i), func(k int, z, action []float64) {
-			for r, j := range t.ramped {
-				previous[j] = z[n+r]
-			}
-			p.samples.Add(t.Delay+float64(k)*t.h+(t.h-t.Period())/2, z[:n], previous, action, 1)
-		})
-	})
-	var samples []*learn.Samples
-	for _, p := range t.plans {
-		if p.samples != nil {
-			samples = append(samples, p.samples)
+// failures returns those of some fresh cases in which the law fails.
+func (t *teacher) failures(ctx context.Context, judge *learn.Loop, count int) ([]learn.Case, error) {
+	cases := t.session.Cases(count)
+	runs, err := judge.Run(ctx, cases, false)
+	var failing []learn.Case
+	for i, run := range runs {
+		if run.Verdict != learn.Succeeded {
+			failing = append(failing, cases[i])
 		}
 	}
-	return samples, err
+	return failing, err
 }

@@ -38,6 +38,7 @@ func newTimed(ctx context.Context, s *learn.Session, m *model) (*timed, error) {
 	task.Param, task.Steps = vector{weight}, steps
 	task.Terminal = ocp.Cost{Smooth: d.terminal, Squares: algebra.Scale(expr.Sqrt(weight), d.misses)}
 	p := &planner{model: m, session: s, solver: ocp.NewSolver(task), ticks: int(math.Round(h * m.Rate)), h: h, timed: true}
+	p.substeps = min(2, max(1, p.ticks))
 	d.planner, p.plans = p, p.fresh(pilotStarts)
 
 	shots, err := d.shoot(ctx, s)
@@ -172,13 +173,11 @@ func (d *timed) lesson(s *learn.Session) lesson {
 	square := expr.Dot(d.misses, d.misses)
 	weight := min(p.weights[len(p.weights)-1], usual)
 	return lesson{
-		form: learn.Form{Timed: true, Features: features, ByRate: d.byRate},
-		course: learn.Course{
-			Seconds: d.Goal.Horizon, Running: d.plantCost(),
-			Final: expr.Add(d.terminal, expr.Scale(weight/4, expr.Shift(expr.Sqrt(expr.Shift(expr.Scale(4, square), 1)), -1))),
-			Miss:  expr.Scale(1/0.8, d.Miss(d.x)), // with a margin for the hold
-		},
-		floor: usual / 8,
+		form:    learn.Form{Timed: true, Features: features, ByRate: d.byRate},
+		seconds: d.Goal.Horizon,
+		final:   expr.Add(d.terminal, expr.Scale(weight/4, expr.Shift(expr.Sqrt(expr.Shift(expr.Scale(4, square), 1)), -1))),
+		miss:    expr.Scale(1/0.8, d.Miss(d.x)), // with a margin for the hold
+		floor:   usual / 8,
 	}
 }
 

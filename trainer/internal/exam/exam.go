@@ -66,9 +66,7 @@ func Summarise(p *problem.Problem, outcomes []sim.Outcome) policy.Test {
 }
 
 // Region is the envelope of the runs that ended well, with a margin.
-// Angles, and states that the dynamics do not depend on, have no bounds.
 func Region(s *learn.Study, plain, pushed []sim.Outcome) policy.Region {
-	const margin = 0.25 // of the envelope's width, on each side
 	region := policy.Region{Low: slices.Clone(s.RestState), High: slices.Clone(s.RestState)}
 	for k, o := range slices.Concat(plain, pushed) {
 		if o.Success || k >= len(plain) && !math.IsInf(o.Settled, 1) {
@@ -77,9 +75,16 @@ func Region(s *learn.Study, plain, pushed []sim.Outcome) policy.Region {
 			}
 		}
 	}
+	return Widen(s, region)
+}
+
+// Widen adds a margin to an envelope, in place. Angles, and states that the dynamics are
+// known not to depend on, lose their bounds.
+func Widen(s *learn.Study, region policy.Region) policy.Region {
+	const margin = 0.25 // of the envelope's width, on each side
 	for i, x := range s.Model.X {
 		room := margin * max(region.High[i]-region.Low[i], s.StateScale[i])
-		if s.Model.Angles[i] || !slices.ContainsFunc(s.Model.F, func(f *expr.Expr) bool { return f.DependsOn(x) }) {
+		if s.Model.Angles[i] || s.Model.F != nil && !slices.ContainsFunc(s.Model.F, func(f *expr.Expr) bool { return f.DependsOn(x) }) {
 			room = math.Inf(1)
 		}
 		region.Low[i] -= room

@@ -40,6 +40,8 @@ type Session struct {
 type Draft struct {
 	Law  policy.Law
 	Cost string // the running cost that the method derived, if the problem has none
+	// Seen is the envelope of the states that the law has learned from. If it is empty, the test finds the trained region.
+	Seen policy.Region
 }
 
 // Notef adds a note for the user.

@@ -51,6 +51,19 @@ func (s *Samples) Add(t float64, x, previous, action []float64, weight float64) 
 // Len returns the number of samples.
 func (s *Samples) Len() int { return s.count }
 
+// Envelope returns the least box that holds the point of rest and the states of the samples.
+func (s *Session) Envelope(samples ...*Samples) policy.Region {
+	box := policy.Region{Low: slices.Clone(s.RestState), High: slices.Clone(s.RestState)}
+	for _, set := range samples {
+		for row := range slices.Chunk(set.rows, max(1, len(set.rows)/max(1, set.count))) {
+			for i, v := range row[1:][:len(box.Low)] {
+				box.Low[i], box.High[i] = min(box.Low[i], float64(v)), max(box.High[i], float64(v))
+			}
+		}
+	}
+	return box
+}
+
 // Student is a law under training.
 type Student struct {
 	Net *nn.Net

@@ -19,12 +19,10 @@ func (s *Session) TimeFeatures(arrival, h float64) vector {
 
 // StepsNeeded gives a path of so many seconds 60 steps, or more for a plant that swings or falls quickly.
 func (s *Study) StepsNeeded(seconds float64) int {
+	a, _ := s.ScaledLinear()
 	fastest := 0.0
-	if s.Model.F != nil {
-		a, _ := s.ScaledLinear()
-		for _, pole := range lqr.Eigenvalues(a) {
-			fastest = max(fastest, real(pole), math.Abs(imag(pole)))
-		}
+	for _, pole := range lqr.Eigenvalues(a) {
+		fastest = max(fastest, real(pole), math.Abs(imag(pole)))
 	}
 	return int(min(max(60, 4*fastest*seconds), 400))
 }

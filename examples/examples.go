@@ -11,6 +11,8 @@ import (
 	"github.com/ebbctl/ebbctl/internal/suggest"
 )
 
+//go:generate go run record.go
+
 //go:embed problems
 var problems embed.FS
 

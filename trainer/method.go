@@ -6,7 +6,9 @@ import (
 	"slices"
 
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+	"github.com/ebbctl/ebbctl/trainer/internal/noise"
 	"github.com/ebbctl/ebbctl/trainer/internal/pmp"
+	"github.com/ebbctl/ebbctl/trainer/internal/recorded"
 	"github.com/ebbctl/ebbctl/trainer/internal/rrt"
 )
 
@@ -20,6 +22,8 @@ type method struct {
 
 var methods = []method{
 	{"pmp", pmp.Fits, pmp.Train},
+	{"noise", noise.Fits, noise.Train},
+	{"recorded", recorded.Fits, recorded.Train},
 	{"rrt", rrt.Fits, rrt.Train},
 }
 

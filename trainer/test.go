@@ -15,9 +15,6 @@ const testRuns = 1000
 // test runs the policy from fresh starts, each with its own parameters, and
 // stores the result and the trained region in it. It returns why runs failed.
 func test(ctx context.Context, s *learn.Study, pol *policy.Policy) (diagnosis []string, err error) {
-	if s.Model.F == nil {
-		return nil, nil
-	}
 	p := *s.Problem
 	if pol.Cost != "" {
 		if p.Cost.Running, err = p.Model.Parse(pol.Cost); err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/ebbctl/ebbctl/internal/nn"
 	"github.com/ebbctl/ebbctl/plant/problem"
 	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/trainer/internal/exam"
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
 )
 
@@ -44,6 +45,12 @@ func Train(ctx context.Context, p *problem.Problem, settings Settings) (*Result,
 	if err != nil {
 		return nil, err
 	}
+	return method.run(ctx, study, settings, began, p.Model.F != nil)
+}
+
+// run learns a law by the method, and tests it if there are equations to test it on.
+func (m method) run(ctx context.Context, study *learn.Study, settings Settings, began time.Time, testable bool) (_ *Result, err error) {
+	p := study.Problem
 	s := &learn.Session{
 		Study: study, Args: policy.NewArgs(len(p.Model.States), len(p.Model.Inputs)),
 		Rand: rand.New(rand.NewPCG(p.Train.Seed, trainingStream)), Hidden: p.Train.Hidden,
@@ -55,15 +62,20 @@ func Train(ctx context.Context, p *problem.Problem, settings Settings) (*Result,
 	if settings.Progress != nil {
 		s.Progress = func(stage string, done float64) { settings.Progress(stage, 0.9*done) }
 	}
-	draft, err := method.train(ctx, s)
+	draft, err := m.train(ctx, s)
 	if err != nil {
 		return nil, err
 	}
 
 	s.Progress("testing", 1)
-	result := &Result{Policy: assemble(study, method.name, draft), Notes: s.Notes, Batch: learn.Batch}
-	if result.Diagnosis, err = test(ctx, study, result.Policy); err != nil {
+	result := &Result{Policy: assemble(study, m.name, draft), Notes: s.Notes, Batch: learn.Batch}
+	if !testable {
+		result.Notes = append(result.Notes, "The policy is untested, because the problem has no plant.dynamics. Verify it against a model or over a link before it drives a robot.")
+	} else if result.Diagnosis, err = test(ctx, study, result.Policy); err != nil {
 		return nil, err
+	}
+	if draft.Seen.Low != nil {
+		result.Policy.Region = exam.Widen(study, draft.Seen)
 	}
 	if s.Regressed > 0 {
 		result.SamplesPerSecond = float64(s.Regressed) / s.RegressionTime.Seconds()

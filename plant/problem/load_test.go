@@ -302,7 +302,7 @@ func TestFaultsInTables(t *testing.T) {
 		{"t,x,speed,force\n0,0,0,0\n0,0,0,0\n", "a.csv:2: this run has only one row", recordings},
 		{"t,x,speed\n0,0,0\n", `a.csv:1: there is no column "force"`, recordings},
 		{"", "no file matches", []string{last, last + "\n[train]\nrecordings = [\"*.log\"]"}},
-		{"", "needs CSV files", []string{last, last + "\n[train]\nmethod = \"recorded\""}},
+		{"", "needs CSV files", []string{last, last + "\n[train]\nrecordings = []"}},
 		{"x,speed\n1,2\n3,\n", `a.csv:3: column "speed" is empty`, goal},
 		{"x,sped\n1,2\n3,4\n", `column "sped" looks like "speed"`, goal},
 		{"x\n1\n30\n", "1 of the 2 samples are outside the state limits", goal},

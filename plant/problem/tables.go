@@ -48,10 +48,10 @@ func allFinite(vs []float64) bool {
 }
 
 func (r *reader) readRecordings() {
-	if r.p.Train.Method != "recorded" || !r.onDisk {
+	v := r.root.Get("train").Get("recordings")
+	if !v.Exists() || !r.onDisk { // without them, a simulator in Go may supply the runs
 		return
 	}
-	v := r.root.Get("train").Get("recordings")
 	patterns := []*config.Value{v}
 	if !v.IsText() {
 		patterns = v.List()

@@ -1,0 +1,131 @@
+package noise
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/parallel"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+	"github.com/ebbctl/ebbctl/trainer/internal/nearest"
+)
+
+// cover returns paths whose ends are spread as the starts are. It chooses the
+// loudness that comes nearest to that, and then breeds from the paths that end
+// by a start. Any set of admissible paths may stand in the regression.
+func (w *walker) cover(ctx context.Context, count int) ([]*path, error) {
+	const generations, novelty = 12, 0.1
+	if err := w.tune(ctx); err != nil {
+		return nil, err
+	}
+	paths := w.fresh(2 * count)
+	if err := w.walk(ctx, paths, 1, nil); err != nil {
+		return nil, err
+	}
+	for generation, last := 0, math.Inf(1); ; generation++ {
+		chosen, gap, err := w.match(ctx, paths, w.targets(count))
+		if err != nil {
+			return nil, err
+		}
+		if chosen == nil {
+			return nil, errors.New("every noisy path from the goal diverged, crossed a state limit or touched an obstacle; use the method auto")
+		}
+		w.Tracef("generation %d: the paths end %.3g scales from the starts", generation, gap)
+		if generation == generations || gap > 0.9*last {
+			return distinct(chosen), nil
+		}
+		children := make([]*path, len(chosen))
+		for i, parent := range chosen {
+			children[i] = &path{origin: parent.origin, shocks: parent.shocks}
+		}
+		if err := w.walk(ctx, children, novelty, nil); err != nil {
+			return nil, err
+		}
+		paths, last = append(distinct(chosen), children...), gap
+	}
+}
+
+// distinct drops the repeats of a path.
+func distinct(paths []*path) []*path {
+	seen := make(map[*path]bool, len(paths))
+	return slices.DeleteFunc(slices.Clone(paths), func(p *path) bool {
+		repeated := seen[p]
+		seen[p] = true
+		return repeated
+	})
+}
+
+// tune sets the loudness whose paths end nearest to the starts. It tries a wide range, and then a narrow one.
+func (w *walker) tune(ctx context.Context) error {
+	const pilots = 1024
+	paths, targets := w.fresh(pilots), w.targets(pilots/2)
+	for _, p := range paths {
+		w.shake(p, 1, w.Rand)
+	}
+	best, least := loudness{0, 1}, math.Inf(1)
+	for _, factors := range [][]float64{{1. / 256, 1. / 64, 1. / 16, 1. / 4, 1, 4, 16, 64}, {0.5, 0.7, 1.4, 2}} {
+		centre := best.walk
+		for _, factor := range factors {
+			for _, initial := range []float64{0, 1} {
+				w.loudness = loudness{initial * factor * centre, factor * centre}
+				if err := w.walk(ctx, paths, 0, nil); err != nil {
+					return err
+				}
+				_, gap, err := w.match(ctx, paths, targets)
+				if err != nil {
+					return err
+				}
+				// Louder noise must earn its place.
+				if gap < 0.97*least {
+					best, least = w.loudness, gap
+				}
+			}
+		}
+	}
+	w.loudness = best
+	w.Tracef("noise %+.3v of the scales %.3g", best, w.InputScale)
+	return nil
+}
+
+// targets returns starts as the law first meets them, some moved out a little so that their edge is no edge to the law.
+func (w *walker) targets(count int) [][]float64 {
+	starts := w.Lead(w.Starts(count))
+	for _, x := range starts {
+		for i, scale := range w.StateScale {
+			x[i] += 0.1 * scale * w.Rand.NormFloat64()
+		}
+	}
+	return starts
+}
+
+// match returns the path that ends nearest to each target, and the root mean square of their distances.
+func (w *walker) match(ctx context.Context, paths []*path, targets [][]float64) (chosen []*path, gap float64, err error) {
+	paths = slices.DeleteFunc(slices.Clone(paths), func(p *path) bool { return p.end == nil })
+	if len(paths) == 0 {
+		return nil, math.Inf(1), nil
+	}
+	var ends nearest.Index
+	for _, p := range paths {
+		ends.Add(place(w.Study, p.end))
+	}
+	found := make([]nearest.Neighbour, len(targets))
+	err = parallel.For(ctx, len(targets), func(_, i int) { ends.Find(found[i:i:i+1], place(w.Study, targets[i])) })
+	for _, n := range found {
+		chosen, gap = append(chosen, paths[n.Point]), gap+n.Square/float64(len(found))
+	}
+	return chosen, math.Sqrt(gap), err
+}
+
+// place returns coordinates in which distances respect scales and angles.
+func place(s *learn.Study, x []float64) []float64 {
+	z := make([]float64, 0, 2*len(s.Matters))
+	for _, i := range s.Matters {
+		if scale := s.StateScale[i]; s.Model.Angles[i] {
+			z = append(z, math.Sin(x[i])/min(scale, 2), math.Cos(x[i])/min(scale, 2))
+		} else {
+			z = append(z, x[i]/scale)
+		}
+	}
+	return z
+}

@@ -20,6 +20,12 @@ type (
 // Reversed returns the state from which the input u, held for h seconds, leads to x.
 type Reversed func(x, u vector, h float64) vector
 
+// reverse integrates the problem's equations backward, drift and all.
+func reverse(s *learn.Study) Reversed {
+	backward := algebra.Scale(expr.Const(-1), s.Smooth(s.Model.F))
+	return func(x, u vector, h float64) vector { return s.Flow(backward, x, u, nil, h) }
+}
+
 // grid divides the time in which the law acts into steps.
 type grid struct {
 	steps int
@@ -46,8 +52,7 @@ func Fits(s *learn.Study) (string, error) {
 
 // Train learns a law from the problem's equations.
 func Train(ctx context.Context, s *learn.Session) (learn.Draft, error) {
-	backward := algebra.Scale(expr.Const(-1), s.Smooth(s.Model.F))
-	l, err := regress(ctx, s, func(x, u vector, h float64) vector { return s.Flow(backward, x, u, nil, h) }, 15_000)
+	l, err := regress(ctx, s, reverse(s.Study), 15_000)
 	if err != nil {
 		return learn.Draft{}, err
 	}

@@ -60,6 +60,8 @@ func (p *plan) form(s *learn.Session) learn.Form {
 
 	inLaw := func(es vector) vector { return expr.Substitute(es, s.Model.X, s.Args.X) }
 	output := func(direction vector) vector {
+		// The network knows nothing of what lies outside the domain, so there the way leads back in.
+		direction = algebra.Add(direction, algebra.Scale(expr.Const(0.1/p.margin), algebra.Sub(clamp(p.domain), z)))
 		// Where the goal is nearer than any obstacle the way is straight, and needs no network.
 		straight := expr.Sub(room, length(toGoal))
 		direction = algebra.Map(len(z), func(k int) *expr.Expr { return expr.Select(straight, toGoal[k], direction[k]) })
@@ -99,11 +101,13 @@ func (p pace) project(v vector, walls []wall) vector {
 		v = algebra.Add(v, algebra.Scale(excess, w.normal))
 	}
 	v = algebra.Add(v, sidestep(wanted, v))
-	// Sliding along one wall may lead into another. Slowing down is safe for all at once.
+	// Sliding along one wall may lead into another. Slowing down is safe for all at once,
+	// and stops short of the wall, so that a plant driven into a wedge does not creep up to it.
 	excess := expr.Max(expr.Const(1), expr.Scale(1/p.cruise, length(v)))
 	for _, w := range walls {
 		closing := expr.Neg(expr.Dot(w.normal, v))
-		excess = expr.Max(excess, expr.Div(closing, expr.Scale(p.gain, expr.Max(w.gap, expr.Const(p.keep*1e-6)))))
+		allowed := expr.Max(expr.Scale(p.gain, expr.Shift(w.gap, -p.keep/8)), expr.Const(tiny))
+		excess = expr.Max(excess, expr.Div(closing, allowed))
 	}
 	return algebra.Scale(expr.Div(expr.Const(1), excess), v)
 }

@@ -109,7 +109,11 @@ func (r *runner) anchor(data nn.Data, weight float64, rng *rand.Rand) {
 		r.tile.Forward()
 		for j := range out {
 			for lane, row := range rows {
-				miss := min(max(r.tile.Out[j][lane], data.Low[j]), data.High[j]) - data.Out[row*out+j]
+				miss := r.tile.Out[j][lane]
+				if data.Low != nil {
+					miss = min(max(miss, data.Low[j]), data.High[j])
+				}
+				miss -= data.Out[row*out+j]
 				r.tile.DOut[j][lane] = float32(weight/tiles) * data.Weight[row] * min(max(miss, -1), 1)
 			}
 		}

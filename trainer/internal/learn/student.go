@@ -22,6 +22,9 @@ type Form struct {
 	// Output turns the network's action into the one to take, for instance by
 	// blending it with a linear law. nil takes it as it is.
 	Output func(action vector) vector
+	// Label, if it is not nil, undoes Output: it turns a sample's action into the
+	// one that the network should give. No such label counts as saturated.
+	Label func(action vector) vector
 	// ByRate marks the inputs whose action is their rate of change. It may be nil.
 	ByRate []bool
 	// Actions, unless 0, is the length of an action that has no bounds and is not
@@ -136,9 +139,13 @@ func (st *Student) Reset(hidden []int) {
 // Encode turns samples into the network's inputs and targets, leaving out any that are not finite.
 func (st *Student) Encode(samples ...*Samples) nn.Data {
 	args, action, weight := st.session.Args.Flat(), expr.Vars("action", len(st.scale)), expr.Var("weight")
-	encode := func(action vector) vector { return algebra.Over(algebra.Sub(action, expr.Consts(st.centre)), st.scale) }
+	label := action
+	if st.form.Label != nil {
+		label = st.form.Label(action)
+	}
+	label = algebra.Over(algebra.Sub(label, expr.Consts(st.centre)), st.scale)
 	finite := expr.Scale(1e-30, expr.Add(expr.Dot(st.features, st.features), expr.Dot(action, action)))
-	machine := expr.Compile(matrix{slices.Concat(args, action, vector{weight})}, matrix{st.features, encode(action), {weight}, {finite}}).NewBatch()
+	machine := expr.Compile(matrix{slices.Concat(args, action, vector{weight})}, matrix{st.features, label, {weight}, {finite}}).NewBatch()
 
 	total := 0
 	for _, set := range samples {
@@ -163,6 +170,9 @@ func (st *Student) Encode(samples ...*Samples) nn.Data {
 		}
 	}
 	data := nn.Data{In: tables[0], Out: tables[1], Weight: tables[2]}
+	if st.form.Label != nil {
+		return data
+	}
 	for j, scale := range st.scale {
 		// A label that has been through float32 must still count as saturated.
 		const slack = 1e-4

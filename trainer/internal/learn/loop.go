@@ -23,6 +23,8 @@ type Course struct {
 	Change vector
 	// A run costs ∫Running dt, and Final where it ends.
 	Running, Final *expr.Expr
+	// Target, which may be nil, gives variables for Final to use, whose values each Case has.
+	Target vector
 	// Safe, which may be nil, is positive where a run is sure to succeed, and so ends.
 	Safe *expr.Expr
 	// A run fails if Miss exceeds 1 at or after the horizon.
@@ -147,7 +149,7 @@ func (st *Student) NewLoop(c Course) *Loop {
 	with := func(groups ...vector) matrix { return slices.Concat(common, groups) }
 	l.sense = expr.Compile(common, matrix{features})
 	l.act = expr.Compile(with(outputs), matrix{after, report})
-	l.end = expr.Compile(matrix{l.state}, matrix{{final}, expr.Gradient(final, l.state)})
+	l.end = expr.Compile(matrix{l.state, c.Target}, matrix{{final}, expr.Gradient(final, l.state)})
 	l.reverse = sync.OnceValues(func() (act, sense *expr.Program) {
 		adjoint, weight, byFeatures := expr.Vars("adjoint", len(l.state)), expr.Var("weight"), expr.Vars("dfeature", len(features))
 		back := expr.Pullback(append(slices.Clone(after), cost), append(slices.Clone(adjoint), weight), slices.Concat(l.state, outputs))

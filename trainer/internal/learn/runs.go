@@ -14,6 +14,7 @@ import (
 // Case is one run to make.
 type Case struct {
 	Start  []float64
+	Target []float64 // the values of Course.Target
 	Params []float64 // nil for the nominal ones
 	// Previous, unless it is nil, resumes a run: Start is the state at which the
 	// next input takes effect, and this was the input before it.
@@ -125,6 +126,7 @@ func (r *runner) forward(cases []Case, record bool) {
 			c.Params = s.Model.Values()
 		}
 		lanes.Scatter(r.act.In[inParams], lane, c.Params)
+		lanes.Scatter(r.end.In[1], lane, c.Target)
 		r.runs[lane], running = Run{}, append(running, lane)
 	}
 	if r.tape, r.features = r.tape[:0], r.features[:0]; record {

@@ -1,105 +1,189 @@
 package learn
 
 import (
-	"errors"
 	"math"
+	"math/rand/v2"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lanes"
 	"github.com/ebbctl/ebbctl/internal/lqr"
 	"github.com/ebbctl/ebbctl/plant/problem"
 	"github.com/ebbctl/ebbctl/policy"
 )
 
-// StaysPut reports whether the resting input is enough to keep the plant where
-// it has arrived, as for a parked car: no error grows much during the hold.
-func (s *Study) StaysPut() bool {
-	a, b := s.ScaledLinear()
-	flow, _ := lqr.Sample(a, b, max(s.Goal.Hold, s.Goal.Horizon))
-	growth := mat.Norm(flow, math.Inf(1))
-	damped := len(lqr.Reachable(a, b)) < len(s.Matters) && growth < 1.5+s.Goal.Horizon/4
-	if s.Goal.State == nil || slices.ContainsFunc(s.Goal.State, func(r problem.Range) bool { return r.Kind == problem.Uniform }) {
-		// In a set, the point of arrival need not be an equilibrium for the resting input.
-		return growth < 1.5 && mat.Norm(a, 1) == 0
-	}
-	return growth < 1.5 || damped
-}
-
-// Holder returns a linear law for after the horizon, as policy.Law describes.
-// It holds the plant at the equilibrium nearest to where it arrived.
-func (s *Study) Holder() (*expr.Listing, error) {
-	n, m, k := len(s.RestState), len(s.RestInput), len(s.Matters)
-	a, b := s.ScaledLinear()
-	// A state is held the more firmly, and given up the less, the tighter its tolerance.
-	slack := make([]float64, k)
-	for row, i := range s.Matters {
-		slack[row] = math.Sqrt(min(1, s.Tolerance(i)/s.StateScale[i]))
-	}
-	loose := mat.NewDiagDense(k, slack)
-	phi, gamma := lqr.Sample(a, b, s.Period())
-	// A slight discount lets the design ignore what no input reaches.
-	phi.Scale(math.Exp(-0.1*s.Period()/s.Goal.Horizon), phi)
-	design, err := lqr.Problem{A: phi, B: gamma, Q: lqr.PseudoInverse(lqr.Product(loose, loose), 0), R: lqr.Identity(m)}.Discrete()
-	if err != nil {
-		return nil, err
-	}
-
-	x, latched := expr.Vars("x", n), expr.Vars("latched", n)
-	aim := slices.Clone(latched)
-	for i, r := range s.Goal.State {
-		if r.Kind == problem.Fixed {
-			aim[i] = expr.Const(r.Mean)
-		}
-	}
-	// One Newton step, the shortest, from there to an equilibrium.
-	var slopes mat.Dense
-	slopes.Augment(lqr.Product(a, loose), b)
-	drift := Pick(algebra.Over(s.rateAtRest(aim), s.StateScale), s.Matters)
-	step := algebra.Apply(algebra.Consts(lqr.PseudoInverse(&slopes, 1e-9)), drift)
-	offsets := algebra.Add(Pick(algebra.Over(algebra.Difference(x, aim, s.Model.Angles), s.StateScale), s.Matters), algebra.Times(step[:k], slack))
-	push := algebra.Add(step[k:], algebra.Apply(algebra.Consts(design.K), offsets))
-	return Listing(slices.Concat(x, latched), algebra.Sub(expr.Consts(s.RestInput), algebra.Times(push, s.InputScale)))
-}
-
-// rateAtRest returns ẋ under the resting input. A plant written in Go cannot be
-// stored in a law, so its linearisation stands in.
-func (s *Study) rateAtRest(x vector) vector {
-	rates := s.Model.Bind(s.Frictionless(s.Model.F), x, expr.Consts(s.RestInput), nil)
-	if _, err := expr.List(s.Model.X, s.Model.Rates(nil, expr.Consts(s.RestInput), nil)); err != nil {
-		a, _ := s.Linearise(nil)
-		return algebra.Apply(algebra.Consts(a), s.Offsets(x))
-	}
-	return rates
-}
-
-// Unrest returns the part of ẋ that no input can cancel, as the share of each
-// state's tolerance that it would use up during the hold. A plant that arrives
-// with none can stay.
-func (s *Study) Unrest(x vector) vector {
-	_, b := s.Linearise(nil)
-	reach := make([]float64, len(s.RestState))
-	for i := range reach {
-		reach[i] = min(s.Tolerance(i), s.StateScale[i]) / max(s.Goal.Hold, s.Period())
-	}
-	b = Keep(b, s.Matters, Indices(len(s.RestInput)), reach, s.InputScale)
-	rates := Pick(algebra.Over(s.Model.Bind(s.Frictionless(s.Model.F), x, expr.Consts(s.RestInput), nil), reach), s.Matters)
-	return algebra.Sub(rates, algebra.Apply(algebra.Consts(lqr.Product(b, lqr.PseudoInverse(b, 1e-9))), rates))
-}
-
 // AfterHorizon gives a timed law what it does once it has arrived: it rests, or
-// holds the plant if resting would not, and starts again when pushed off the goal.
+// holds the plant if that is better, and starts again when pushed off the goal.
+// No single run is off a goal of samples, so that has no restart.
 func (s *Study) AfterHorizon(law *policy.Law) (err error) {
 	if !s.CanRest {
 		return nil
 	}
-	if !s.StaysPut() {
-		if law.Holder, err = s.Holder(); err != nil && !errors.Is(err, lqr.ErrUnstabilisable) {
-			return err
+	if !s.parks() {
+		latched := expr.Vars("latched", len(s.RestState))
+		if holder := s.bestHolder(latched); holder != nil {
+			if law.Holder, err = Listing(slices.Concat(s.Model.X, latched), holder); err != nil {
+				return err
+			}
 		}
 	}
-	law.Restart, err = Listing(s.Model.X, vector{expr.Shift(s.Miss(s.Model.X), -1)})
+	if s.Goal.Samples == nil {
+		law.Restart, err = Listing(s.Model.X, vector{expr.Shift(s.Miss(s.Model.X), -1)})
+	}
 	return err
+}
+
+// parks reports whether the goal is a point at which the resting input is
+// enough, as for a parked car: no error grows much during the hold.
+func (s *Study) parks() bool {
+	if s.Goal.State == nil || slices.ContainsFunc(s.Goal.State, func(r problem.Range) bool { return r.Kind == problem.Uniform }) {
+		return false
+	}
+	a, b := s.ScaledLinear()
+	flow, _ := lqr.Sample(a, b, max(s.Goal.Hold, s.Goal.Horizon))
+	growth := mat.Norm(flow, math.Inf(1))
+	return growth < 1.5 || len(lqr.Reachable(a, b)) < len(s.Matters) && growth < 1.5+s.Goal.Horizon/4
+}
+
+// bestHolder returns the law, in the model's states and in latched, that best
+// holds the plant where it arrived, or nil if resting is as good. A gain that is
+// designed at one point of a goal may be wrong at another, as when a vehicle
+// faces the other way, so several are tried all over the goal.
+func (s *Study) bestHolder(latched vector) (best vector) {
+	outputs := s.GoalOutputs()
+	a, _ := s.Linearise(nil)
+	// A state is held the more firmly, and given up the less, the nearer it must stay.
+	n := len(s.RestState)
+	slack, firm, gentle, brake := make([]float64, n), make([]float64, n), make([]float64, n), make([]float64, n)
+	for i, x := range s.Model.X {
+		slack[i] = math.Sqrt(min(1, s.Tolerance(i)/s.StateScale[i]))
+		if slices.ContainsFunc(s.Goal.Outputs, func(e *expr.Expr) bool { return e.DependsOn(x) }) {
+			slack[i] = 0.01
+		}
+		firm[i], gentle[i] = min(1/(slack[i]*slack[i]), 1e3), 1
+		if mat.Norm(a.ColView(i), 1) > 0 { // a speed, and not a place
+			brake[i] = 100
+		}
+	}
+	stray := s.holdTrial(outputs, latched)
+	least := stray(expr.Consts(s.RestInput))
+	equilibrium, rates := s.equilibrium(latched, slack)
+	for _, weights := range [][]float64{firm, gentle, brake} {
+		if holder := s.holder(equilibrium, rates, weights); holder != nil {
+			if score := stray(holder); score < 0.8*least {
+				best, least = holder, score
+			}
+		}
+	}
+	return best
+}
+
+// equilibrium returns the state and input, side by side, that are at rest and
+// nearest to latched, and the drift that they were found for. A plant written in
+// Go cannot be stored in a law, so its linearisation stands in.
+func (s *Study) equilibrium(latched vector, slack []float64) (point, drift vector) {
+	vars := slices.Concat(s.Model.X, s.Model.U)
+	drift = s.drift()
+	if _, err := expr.List(vars, drift); err != nil {
+		slopes := algebra.Eval(expr.Jacobian(drift, vars), vars, slices.Concat(s.RestState, s.RestInput))
+		drift = algebra.Apply(algebra.Consts(slopes), slices.Concat(s.Offsets(s.Model.X), algebra.Sub(s.Model.U, expr.Consts(s.RestInput))))
+	}
+	point = slices.Concat(latched, expr.Consts(s.RestInput))
+	for i, r := range s.Goal.State {
+		if r.Kind == problem.Fixed {
+			point[i] = expr.Const(r.Mean)
+		}
+	}
+	step := s.newtonStep(drift, slack)
+	for range 3 {
+		point = expr.Substitute(step, vars, point)
+	}
+	return point, drift
+}
+
+// holder returns LQR about the equilibrium, with the given weights on the scaled
+// states, or nil if there is no such law. It also cancels as much as the inputs
+// can of the drift that the design's linearisation does not foresee.
+func (s *Study) holder(equilibrium, drift vector, weights []float64) vector {
+	n := len(s.RestState)
+	a, b := s.ScaledLinear()
+	phi, gamma := lqr.Sample(a, b, s.Period())
+	// A slight discount lets the design ignore what no input reaches.
+	phi.Scale(math.Exp(-0.1*s.Period()/s.Goal.Horizon), phi)
+	q := mat.DenseCopyOf(mat.NewDiagDense(len(s.Matters), Pick(weights, s.Matters)))
+	design, err := lqr.Problem{A: phi, B: gamma, Q: q, R: lqr.Identity(len(s.RestInput))}.Discrete()
+	if err != nil {
+		return nil
+	}
+	offsets := Pick(algebra.Over(algebra.Difference(s.Model.X, equilibrium[:n], s.Model.Angles), s.StateScale), s.Matters)
+	rates := algebra.Scale(expr.Const(1/s.Goal.Horizon), expr.Substitute(drift, s.Model.U, equilibrium[n:]))
+	surprise := algebra.Sub(rates, algebra.Apply(algebra.Consts(a), offsets))
+	push := algebra.Add(algebra.Apply(algebra.Consts(design.K), offsets), algebra.Apply(algebra.Consts(lqr.PseudoInverse(b, 1e-9)), surprise))
+	return algebra.Sub(equilibrium[n:], algebra.Times(push, s.InputScale))
+}
+
+// holdTrial returns a function that scores a holder, lower being better: how far
+// the outputs stray, in the mean over time, from points of the goal that the plant is nudged off.
+func (s *Study) holdTrial(outputs Outputs, latched vector) func(holder vector) float64 {
+	const nudge, mostTicks = 0.01, 20000
+	x, previous := s.Model.X, expr.Vars("previous", len(s.RestInput))
+	arrivals := s.arrivals(outputs)
+	mismatch := outputs.Mismatch(expr.Substitute(outputs.Values, x, latched))
+	ticks := int(min(math.Ceil(max(s.Goal.Hold, s.Goal.Horizon)*s.Rate), mostTicks))
+	return func(holder vector) float64 {
+		u := algebra.Clamp(holder, s.Low, s.High)
+		ideal := slices.Clone(u)
+		for j, slew := range s.Slew {
+			u[j] = expr.Add(previous[j], expr.Clamp(expr.Sub(u[j], previous[j]), -slew*s.Period(), slew*s.Period()))
+		}
+		next := s.Flow(s.Smooth(s.Model.F), x, u, nil, s.Period())
+		machine := expr.Compile(matrix{x, previous, latched}, matrix{next, u, ideal, {expr.Sqrt(expr.Dot(mismatch, mismatch))}}).NewBatch()
+		for lane := range expr.Lanes {
+			lanes.Scatter(machine.In[0], lane, arrivals[lane%len(arrivals)])
+		}
+		copy(machine.In[2], machine.In[0])
+		machine.Run()
+		copy(machine.In[1], machine.Out[2])
+		rng := rand.New(rand.NewPCG(0, 0))
+		for i, scale := range s.StateScale {
+			for lane := range expr.Lanes {
+				machine.In[0][i][lane] += nudge * scale * rng.NormFloat64()
+			}
+		}
+		total := 0.0
+		for range ticks {
+			machine.Run()
+			copy(machine.In[0], machine.Out[0])
+			copy(machine.In[1], machine.Out[1])
+			total += floats.Sum(machine.Out[3][0][:])
+		}
+		if math.IsNaN(total) {
+			return math.Inf(1)
+		}
+		return total
+	}
+}
+
+// arrivals returns some states, at least one, at which the plant can rest in the goal.
+func (s *Study) arrivals(outputs Outputs) [][]float64 {
+	errors, target := s.GoalErrors(s.Model.X), vector(nil)
+	if s.Goal.Samples != nil {
+		target = expr.Vars("target", len(outputs.Values))
+		errors = outputs.Mismatch(target)
+	}
+	settle, found := s.Settler(errors, target, true), [][]float64{s.RestState}
+	for k, probe := range s.Probes {
+		var sample []float64
+		if rows := s.Goal.Samples; rows != nil {
+			sample = rows[k*len(rows)/len(s.Probes)]
+		}
+		if x := slices.Clone(probe[:len(s.RestState)]); settle(x, sample) {
+			found = append(found, x)
+		}
+	}
+	return found
 }

@@ -1,0 +1,165 @@
+package learn
+
+import (
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/floats"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lqr"
+	"github.com/ebbctl/ebbctl/plant/problem"
+)
+
+// Outputs are the functions of the state that a goal speaks of.
+type Outputs struct {
+	Values vector    // in the model's states
+	Angles []bool    // those whose differences are taken the short way round
+	Scale  []float64 // the size against which an error in each is measured
+}
+
+// Circular reports whether state i is an angle that may turn without end.
+func (s *Study) Circular(i int) bool {
+	return s.Model.Angles[i] && math.IsInf(s.StateLimits[i].Low, -1) && math.IsInf(s.StateLimits[i].High, 1)
+}
+
+// GoalOutputs returns the goal's states, its surface, or the columns of its samples.
+func (s *Study) GoalOutputs() Outputs {
+	var o Outputs
+	add := func(value *expr.Expr, scale float64) {
+		i := slices.Index(s.Model.X, value)
+		if i < 0 {
+			value = s.Model.Bind(vector{value}, s.Wrap(s.Model.X), nil, nil)[0]
+		}
+		o.Values, o.Angles, o.Scale = append(o.Values, value), append(o.Angles, i >= 0 && s.Circular(i)), append(o.Scale, scale)
+	}
+	for i, r := range s.Goal.State {
+		if r.Kind != problem.Free {
+			add(s.Model.X[i], s.Tolerance(i))
+		}
+	}
+	if s.Goal.Surface != nil {
+		add(s.Goal.Surface, s.Goal.Tolerance)
+	}
+	if s.Goal.Samples == nil {
+		return o
+	}
+	column := make([]float64, len(s.Goal.Samples))
+	for k, output := range s.Goal.Outputs {
+		for n, row := range s.Goal.Samples {
+			column[n] = row[k] - s.Goal.Samples[0][k]
+		}
+		add(output, stat.StdDev(column, nil))
+	}
+	// An error in a constant column counts as much as one in the widest, and no column is needed to many more digits.
+	widest := slices.Max(o.Scale)
+	for k, values := range s.Sample(o.Values, s.Probes) {
+		floats.AddConst(-s.Goal.Samples[0][k], values)
+		if far := Typical(values); o.Scale[k] < min(widest, far)/100 {
+			o.Scale[k] = min(widest, far)
+		}
+		o.Scale[k] = max(o.Scale[k], 1e-100)
+	}
+	return o
+}
+
+// Mismatch returns the distance of each output from its target, over its scale.
+func (o Outputs) Mismatch(target vector) vector {
+	return algebra.Over(algebra.Difference(o.Values, target, o.Angles), o.Scale)
+}
+
+// Settler returns a function that moves a state, in place, to a near one at
+// which the errors vanish and, if rest is set, the plant is at rest. The errors
+// are in the model's states and in target. The function is for one goroutine,
+// and reports whether it found such a state.
+func (s *Study) Settler(errors, target vector, rest bool) func(x, target []float64) bool {
+	n := len(s.RestState)
+	if rest {
+		errors = slices.Concat(errors, s.drift())
+	}
+	next := s.newtonStep(errors, slices.Repeat([]float64{1}, n))
+	for i, limits := range slices.Concat(s.StateLimits, s.InputLimits) {
+		next[i] = expr.Clamp(next[i], limits.Low, limits.High)
+	}
+	machine := expr.Compile(matrix{slices.Concat(s.Model.X, s.Model.U), target}, matrix{next, {expr.Dot(errors, errors)}}).NewScalar()
+	return func(x, target []float64) bool {
+		copy(machine.In[0], x)
+		copy(machine.In[0][n:], s.RestInput)
+		copy(machine.In[1], target)
+		for range 60 {
+			if machine.Run(); machine.Out[1][0] < 1e-10 {
+				copy(x, machine.In[0])
+				return true
+			}
+			copy(machine.In[0], machine.Out[0])
+		}
+		return false
+	}
+}
+
+// drift returns the share of its scale by which each state that matters would move in a horizon.
+func (s *Study) drift() vector {
+	rates := s.Model.Bind(s.Frictionless(s.Model.F), nil, nil, nil)
+	return algebra.Scale(expr.Const(s.Goal.Horizon), Pick(algebra.Over(rates, s.StateScale), s.Matters))
+}
+
+// newtonStep returns the model's states and inputs after the shortest step that
+// would zero the errors if they were linear. A state with less slack moves less.
+func (s *Study) newtonStep(errors vector, slack []float64) vector {
+	vars := slices.Concat(s.Model.X, s.Model.U)
+	scale := slices.Concat(floats.MulTo(make([]float64, len(slack)), slack, s.StateScale), s.InputScale)
+	slopes := expr.Jacobian(errors, vars)
+	for i, row := range slopes {
+		slopes[i] = algebra.Times(row, scale)
+	}
+	// The damping lets errors repeat each other, or depend on nothing.
+	normal := algebra.Symmetric(len(errors), func(i, j int) *expr.Expr {
+		product := expr.Dot(slopes[i], slopes[j])
+		if i == j {
+			return expr.Shift(expr.Scale(1+1e-10, product), 1e-12)
+		}
+		return product
+	})
+	step := algebra.Apply(algebra.Transpose(slopes), algebra.Solver(normal)(errors))
+	const longest = 2
+	shorter := expr.Div(expr.Const(longest), expr.Max(expr.Sqrt(expr.Dot(step, step)), expr.Const(longest)))
+	return algebra.Sub(vars, algebra.Times(algebra.Scale(shorter, step), scale))
+}
+
+// Unrest returns the part of ẋ that no input can cancel, as the share of each
+// state's tolerance that it would use up during the hold. A plant that arrives
+// with none can stay.
+func (s *Study) Unrest(x vector) vector {
+	_, b := s.Linearise(nil)
+	reach := make([]float64, len(s.RestState))
+	for i := range reach {
+		reach[i] = min(s.Tolerance(i), s.StateScale[i]) / max(s.Goal.Hold, s.Period())
+	}
+	b = Keep(b, s.Matters, Indices(len(s.RestInput)), reach, s.InputScale)
+	rates := Pick(algebra.Over(s.Model.Bind(s.Frictionless(s.Model.F), x, expr.Consts(s.RestInput), nil), reach), s.Matters)
+	return algebra.Sub(rates, algebra.Apply(algebra.Consts(lqr.Product(b, lqr.PseudoInverse(b, 1e-9))), rates))
+}
+
+// StartVaries reports whether state i differs between starts.
+func (s *Study) StartVaries(i int) bool {
+	if s.Start.Samples != nil {
+		return varies(s.Start.Samples, i)
+	}
+	return s.Start.State[i].Kind != problem.Fixed
+}
+
+// GoalDimensions returns the number of columns in which a goal's samples differ.
+func (s *Study) GoalDimensions() (count int) {
+	for k := range s.Goal.Names {
+		if varies(s.Goal.Samples, k) {
+			count++
+		}
+	}
+	return count
+}
+
+func varies(rows [][]float64, column int) bool {
+	return slices.ContainsFunc(rows, func(row []float64) bool { return row[column] != rows[0][column] })
+}

@@ -1,6 +1,7 @@
 package trainer
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/ebbctl/ebbctl/trainer/internal/pmp"
 	"github.com/ebbctl/ebbctl/trainer/internal/recorded"
 	"github.com/ebbctl/ebbctl/trainer/internal/rrt"
+	"github.com/ebbctl/ebbctl/trainer/internal/transport"
 )
 
 // method is a source of paths.
@@ -24,6 +26,9 @@ var methods = []method{
 	{"pmp", pmp.Fits, pmp.Train},
 	{"noise", noise.Fits, noise.Train},
 	{"recorded", recorded.Fits, recorded.Train},
+	{transport.MinEnergy.Name, transport.MinEnergy.Fits, transport.MinEnergy.Train},
+	{transport.Feedback.Name, transport.Feedback.Fits, transport.Feedback.Train},
+	{transport.Sinusoid.Name, transport.Sinusoid.Fits, transport.Sinusoid.Train},
 	{"rrt", rrt.Fits, rrt.Train},
 }
 
@@ -37,14 +42,20 @@ func chooseMethod(s *learn.Study) (chosen method, plan string, err error) {
 	if i < 0 {
 		return method{}, "", fmt.Errorf("%s: train.method: there is no method %q", s.Source.Name, name)
 	}
-	if plan, err = methods[i].fits(s); err != nil {
+	if chosen = methods[i]; name == "pmp" && s.Goal.Samples != nil {
+		chosen.fits, chosen.train = transport.FitsOptimised, transport.TrainOptimised
+	}
+	if plan, err = chosen.fits(s); err != nil {
 		return method{}, "", fmt.Errorf("%s: train.method %s: %w", s.Source.Name, name, err)
 	}
-	return methods[i], plan, nil
+	return chosen, plan, nil
 }
 
 // automatic names the method that suits the problem best.
 func automatic(s *learn.Study) string {
+	if s.Goal.Samples != nil && s.Model.F != nil {
+		return cmp.Or(transport.Suited(s), "pmp")
+	}
 	if s.Obstacles != nil && rrt.Suits(s) {
 		return "rrt"
 	}

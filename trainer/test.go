@@ -22,12 +22,20 @@ func test(ctx context.Context, s *learn.Study, pol *policy.Policy) (diagnosis []
 		}
 	}
 	rng := rand.New(rand.NewPCG(p.Train.Seed, testStream))
-	cases := exam.Cases(&p, testRuns, rng)
+	runs := testRuns
+	if p.Goal.Samples != nil {
+		runs = distributionRuns
+	}
+	cases := exam.Cases(&p, runs, rng)
 	all, err := sim.Trials(ctx, pol, &p, append(cases, exam.Pushed(s, rng)...))
 	if err != nil {
 		return nil, err
 	}
-	outcomes, pushed := all[:testRuns], all[testRuns:]
+	outcomes, pushed := all[:runs], all[runs:]
 	pol.Test, pol.Region = exam.Summarise(&p, outcomes), exam.Region(s, outcomes, pushed)
-	return diagnose(ctx, s, pol, cases, outcomes)
+	if diagnosis, err = diagnose(ctx, s, pol, cases, outcomes); err != nil || p.Goal.Samples == nil {
+		return diagnosis, err
+	}
+	more, err := testDistribution(ctx, s, &pol.Test, outcomes, rng)
+	return append(diagnosis, more...), err
 }

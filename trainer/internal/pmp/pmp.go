@@ -52,11 +52,8 @@ func Stabilisable(s *learn.Study) bool {
 
 // Fits says which kind of law the problem will get, or why it can get neither.
 func Fits(s *learn.Study) (string, error) {
-	switch {
-	case s.Model.F == nil:
+	if s.Model.F == nil {
 		return "", errors.New("it needs plant.dynamics; without them, use the method recorded")
-	case s.Goal.Samples != nil:
-		return "", errors.New("it steers to a state or a surface, not to a distribution; use the method auto")
 	}
 	timed, reason := Timed(s)
 	if timed {

@@ -15,6 +15,7 @@ func main() {
 		inspectCommand(),
 		evalCommand(),
 		simCommand(),
+		verifyCommand(),
 		plotCommand(),
 	)))
 }

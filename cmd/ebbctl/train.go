@@ -67,15 +67,15 @@ func trainCommand() *cobra.Command {
 	return cmd
 }
 
-// checkOutput refuses, before the training and not after it, a path that cannot take the policy.
-func checkOutput(output, input string) error {
+// checkOutput refuses, before the work and not after it, a path that cannot take the result.
+func checkOutput(output string, inputs ...string) error {
 	if info, err := os.Stat(output); err == nil && info.IsDir() {
-		return fmt.Errorf("%s is a folder; -o names the policy file", output)
+		return fmt.Errorf("%s is a folder; name a file to write", output)
 	}
 	if _, err := os.Stat(filepath.Dir(output)); err != nil {
 		return fmt.Errorf("cannot write %s: %w", output, err)
 	}
-	return cli.KeepInput(output, input)
+	return cli.KeepInput(output, inputs...)
 }
 
 // trainingReports shows a bar on a terminal, and otherwise a line for each stage.

@@ -1,0 +1,100 @@
+package verify
+
+import (
+	"context"
+
+	"github.com/ebbctl/ebbctl/internal/embedded"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/sim"
+	"github.com/ebbctl/ebbctl/trainer/internal/pmp"
+)
+
+const lqrRuns = 500
+
+// Baseline compares the policy with another way to reach the goal, from the same starts.
+type Baseline struct {
+	Runs            int `json:"runs"`
+	Successes       int `json:"successes"`
+	PolicySuccesses int `json:"policy_successes"`
+	// Mean costs, over the Compared starts from which both succeed. Ratio is the
+	// policy's over the baseline's, and 0 unless that is positive.
+	Compared   int     `json:"compared"`
+	Cost       float64 `json:"cost"`
+	PolicyCost float64 `json:"policy_cost"`
+	Ratio      float64 `json:"ratio,omitzero"`
+}
+
+// compare pairs the outcomes of the policy with those of a baseline.
+func compare(ours, theirs []sim.Outcome) *Baseline {
+	b := &Baseline{Runs: len(theirs)}
+	for i, their := range theirs {
+		our := ours[i]
+		if our.Success {
+			b.PolicySuccesses++
+		}
+		if their.Success {
+			b.Successes++
+		}
+		if our.Success && their.Success && finite(our.Cost+their.Cost) {
+			b.Compared++
+			b.Cost += (their.Cost - b.Cost) / float64(b.Compared)
+			b.PolicyCost += (our.Cost - b.PolicyCost) / float64(b.Compared)
+		}
+	}
+	if b.Cost > 0 {
+		b.Ratio = b.PolicyCost / b.Cost
+	}
+	return b
+}
+
+// needsCost returns the reason, if there is one, why costs cannot be compared.
+func (v *verifier) needsCost() error {
+	switch {
+	case v.Goal.Samples != nil:
+		return errSamples
+	case v.Cost.Running == nil:
+		return inapplicable("the problem has no running cost")
+	}
+	return nil
+}
+
+// compareLQR runs the linear law through the same controller, which clips it and predicts across the delay.
+func (v *verifier) compareLQR(ctx context.Context) error {
+	if err := v.needsCost(); err != nil {
+		return err
+	}
+	law, err := pmp.LQR(v.Study)
+	if err != nil {
+		return inapplicable(err.Error())
+	}
+	linear := &policy.Policy{
+		States: v.Model.States, Inputs: v.Model.Inputs, Rate: v.Rate, Low: v.Low, High: v.High, Slew: v.Slew, Rest: v.RestInput,
+		Delay: v.Delay, Horizon: v.Goal.Horizon, Hold: v.policy.Hold, Law: law, Goal: v.RestState, Problem: embedded.Source(v.Problem),
+	}
+	outcomes, err := sim.Trials(ctx, linear, v.Problem, v.cases[:min(lqrRuns, len(v.cases))])
+	v.result.LQR = compare(v.outcomes, outcomes)
+	return err
+}
+
+func (v *verifier) compareOptimum(ctx context.Context) error {
+	if err := v.needsCost(); err != nil {
+		return err
+	}
+	if v.probes == nil {
+		return errNoSuccess
+	}
+	var runs [][][]float64
+	var ours, theirs []sim.Outcome
+	for _, run := range v.nominal {
+		runs, ours = append(runs, run.rows), append(ours, run.Outcome)
+	}
+	costs, err := pmp.Optima(ctx, v.Study, runs, v.rng)
+	if err != nil {
+		return inapplicable("the optimiser cannot work on this problem: " + err.Error())
+	}
+	for _, cost := range costs {
+		theirs = append(theirs, sim.Outcome{Success: finite(cost), Cost: cost})
+	}
+	v.result.Optimum = compare(ours, theirs)
+	return nil
+}

@@ -1,0 +1,107 @@
+package verify
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/runtime/sim"
+)
+
+// Push is the largest sudden change of one state, either way, from which the
+// plant at the goal is back within tolerance in one horizon.
+type Push struct {
+	State    string  `json:"state"`
+	Size     float64 `json:"size"`
+	Tried    float64 `json:"tried"`    // the largest size that would have been tried
+	Recovery float64 `json:"recovery"` // seconds, from a push of that size
+}
+
+func (v *verifier) findPushes(ctx context.Context) error {
+	if err := v.needsProbes(); err != nil {
+		return err
+	}
+	if !v.CanRest {
+		return errNoRest
+	}
+	// A timed law starts again only at the tick that follows the push.
+	when, allowed := v.window(), v.Goal.Horizon+v.Delay+2*v.Period()
+	for _, i := range v.Matters {
+		push := Push{State: v.Model.States[i], Tried: 4 * v.StateScale[i]}
+		if v.Model.Angles[i] {
+			push.Tried = math.Pi
+		}
+		share, err := edge(0.05, func(share float64) (bool, error) {
+			outcomes, err := v.try(ctx, varied([]sim.Case{v.probes[0], v.probes[0]}, func(k int, c *sim.Case) {
+				delta := make([]float64, len(c.Start))
+				delta[i] = float64(2*k-1) * share * push.Tried
+				c.Pushes, c.Duration = []sim.Push{{Time: when + v.Period()/2, Delta: delta}}, when+allowed+v.Goal.Hold
+			}))
+			recovery := 0.0
+			for _, o := range outcomes {
+				recovery = max(recovery, o.Settled-when)
+			}
+			if recovery <= allowed {
+				push.Recovery = recovery
+			}
+			return recovery <= allowed, err
+		})
+		if err != nil {
+			return err
+		}
+		push.Size = share * push.Tried
+		v.result.Pushes = append(v.result.Pushes, push)
+	}
+	return nil
+}
+
+// Noise is the outcome of runs with white noise on every sensor, and no filter.
+type Noise struct {
+	Share      float64            `json:"share"`      // of each state's scale
+	Deviations map[string]float64 `json:"deviations"` // the standard deviations that this gives
+	Runs       int                `json:"runs"`
+	Successes  int                `json:"successes"`
+	// Jitter is each input's root mean square change from tick to tick, from the last tenth of the horizon on.
+	Jitter map[string]float64 `json:"jitter"`
+}
+
+func (v *verifier) findNoise(ctx context.Context) error {
+	if err := v.needsProbes(); err != nil {
+		return err
+	}
+	for _, share := range []float64{0, 0.001, 0.003, 0.01, 0.03} {
+		noise := Noise{Share: share, Deviations: map[string]float64{}, Jitter: map[string]float64{}}
+		deviations := slices.Clone(v.StateScale)
+		for i, name := range v.Model.States {
+			deviations[i] *= share
+			noise.Deviations[name] = deviations[i]
+		}
+		runs, err := v.record(ctx, varied(slices.Repeat(v.probes, 2), func(_ int, c *sim.Case) {
+			c.Noise, c.Seed = deviations, v.rng.Uint64()
+		}), 0.9*v.Goal.Horizon)
+		if err != nil {
+			return err
+		}
+		for _, run := range runs {
+			if noise.Runs++; run.Success {
+				noise.Successes++
+			}
+		}
+		for j, name := range v.Model.Inputs {
+			noise.Jitter[name] = jitter(runs, len(deviations)+j)
+		}
+		v.result.Noise = append(v.result.Noise, noise)
+	}
+	return nil
+}
+
+// jitter returns the root mean square change of a column from row to row.
+func jitter(runs []recording, column int) float64 {
+	sum, count := 0.0, 0.0
+	for _, run := range runs {
+		for k := 1; k < len(run.rows) && run.Fault == nil; k++ {
+			sum, count = math.Hypot(sum, run.rows[k][column]-run.rows[k-1][column]), count+1
+		}
+	}
+	return min(sum/math.Sqrt(max(1, count)), math.MaxFloat64)
+}

@@ -1,0 +1,253 @@
+package verify
+
+import (
+	"cmp"
+	"fmt"
+	"image/color"
+	"math"
+	"slices"
+
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/ebbctl/ebbctl/internal/chart"
+	"github.com/ebbctl/ebbctl/internal/report"
+	"github.com/ebbctl/ebbctl/runtime/sim"
+	"github.com/ebbctl/ebbctl/trainer/internal/exam"
+)
+
+// These keep the page small, however many and long the runs are.
+const shownRuns, shownTicks, shownDots, shownPanels = 12, 250, 1500, 4
+
+// figureWidth, in points, fills the page.
+const figureWidth = 750
+
+var (
+	blue, red, amber = chart.Palette[0], chart.Palette[1], chart.Palette[4]
+	pale, grey       = color.RGBA{0x9c, 0xcb, 0xe8, 0xff}, color.Gray{0x60}
+)
+
+// pictures returns the sections that hold only figures.
+func (v *verifier) pictures() []report.Section {
+	if v.Goal.Samples != nil {
+		return []report.Section{v.clouds(), v.trajectories()}
+	}
+	return []report.Section{v.trajectories(), v.startMap()}
+}
+
+func (v *verifier) label(name string) string {
+	if unit := v.Model.Units[name]; unit != "" {
+		return name + " [" + unit + "]"
+	}
+	return name
+}
+
+// planes lays out panels whose axes are alike.
+func planes(panels []chart.Panel) *chart.Figure {
+	return &chart.Figure{Panels: panels, Columns: min(2, len(panels)), PanelWidth: figureWidth / 2, PanelHeight: 300}
+}
+
+func (v *verifier) trajectories() report.Section {
+	names, limits := slices.Concat(v.Model.States, v.Model.Inputs), slices.Concat(v.StateLimits, v.InputLimits)
+	panels := make([]chart.Panel, len(names))
+	for i, name := range names {
+		panels[i] = chart.Panel{XLabel: "t [s]", YLabel: v.label(name), Levels: []float64{limits[i].Low, limits[i].High}}
+	}
+	var floor []chart.Panel // the paths among the obstacles
+	var across, up int
+	if len(v.Obstacles) > 0 && len(v.Obstacles[0].States) >= 2 {
+		across, up = v.Obstacles[0].States[0], v.Obstacles[0].States[1]
+		floor = []chart.Panel{{XLabel: v.label(names[across]), YLabel: v.label(names[up]), Series: v.outlines(across, up)}}
+	}
+	for k, run := range slices.Concat(v.nominal[:shownRuns], v.worst) {
+		tone := blue
+		if !run.Success {
+			tone = red
+		} else if k >= shownRuns {
+			tone = amber
+		}
+		t, columns := v.thin(run)
+		for i := range panels {
+			panels[i].Series = append(panels[i].Series, chart.Series{X: t, Y: columns[i], Color: tone})
+		}
+		if floor != nil {
+			floor[0].Series = append(floor[0].Series, chart.Series{X: columns[across], Y: columns[up], Color: tone})
+		}
+	}
+	columns := min(3, (len(panels)+2)/3)
+	s := report.Section{
+		Title:   "Trajectories",
+		Figures: []*chart.Figure{{Panels: panels, Columns: columns, PanelWidth: figureWidth / float64(columns), PanelHeight: 125}},
+		Caption: "Blue: runs from random starts. Amber: the successes that settled last. Red: failures. Dashed lines are limits. " +
+			"Angles are shifted by whole turns, to end near the goal.",
+	}
+	if floor != nil {
+		s.Figures = append(s.Figures, planes(floor))
+	}
+	return s
+}
+
+// thin returns few enough of a run's ticks to draw. Each angle is turned by whole turns, so as to end near the goal.
+func (v *verifier) thin(run recording) (t []float64, columns [][]float64) {
+	columns = make([][]float64, len(v.RestState)+len(v.RestInput))
+	for k := range run.rows {
+		if k%(1+len(run.rows)/shownTicks) != 0 && k != len(run.rows)-1 {
+			continue
+		}
+		t = append(t, float64(k)*v.Period())
+		for i, value := range run.rows[k] {
+			if i < len(v.RestState) {
+				value -= run.Final[i] - v.RestState[i] - v.Offset(i, run.Final[i])
+			}
+			columns[i] = append(columns[i], value)
+		}
+	}
+	return t, columns
+}
+
+// outlines draws the obstacles that lie in the plane of two states, cut off at the state limits.
+func (v *verifier) outlines(across, up int) (outlines []chart.Series) {
+	for _, o := range v.Obstacles {
+		i, j := slices.Index(o.States, across), slices.Index(o.States, up)
+		if i < 0 || j < 0 {
+			continue
+		}
+		s := chart.Series{Color: grey}
+		if o.Box != nil {
+			s.X = []float64{o.Box[i].Low, o.Box[i].High, o.Box[i].High, o.Box[i].Low, o.Box[i].Low}
+			s.Y = []float64{o.Box[j].Low, o.Box[j].Low, o.Box[j].High, o.Box[j].High, o.Box[j].Low}
+		} else {
+			for k := range 49 {
+				sin, cos := math.Sincos(2 * math.Pi * float64(k) / 48)
+				s.X, s.Y = append(s.X, o.Center[i]+o.Radius*cos), append(s.Y, o.Center[j]+o.Radius*sin)
+			}
+		}
+		for k := range s.X {
+			s.X[k], s.Y[k] = v.StateLimits[across].Clamp(s.X[k]), v.StateLimits[up].Clamp(s.Y[k])
+		}
+		outlines = append(outlines, s)
+	}
+	return outlines
+}
+
+// axis is a state at the start, or a parameter, with its value in each run.
+type axis struct {
+	label  string
+	index  int // among the states and then the parameters
+	values []float64
+}
+
+// varying returns the states and parameters that differ between runs.
+func (v *verifier) varying() (axes []axis) {
+	for i, name := range slices.Concat(v.Model.States, v.Model.ParamNames()) {
+		a := axis{label: v.label(name), index: i}
+		for _, c := range v.cases {
+			if i < len(c.Start) {
+				a.values = append(a.values, c.Start[i])
+			} else {
+				a.values = append(a.values, c.Params[i-len(c.Start)])
+			}
+		}
+		if slices.Min(a.values) < slices.Max(a.values) {
+			axes = append(axes, a)
+		}
+	}
+	return axes
+}
+
+// bearing measures how well a value, or its distance from the mean, foretells trouble.
+func (a axis) bearing(trouble []float64) float64 {
+	mean, far := stat.Mean(a.values, nil), make([]float64, len(a.values))
+	for i, value := range a.values {
+		far[i] = math.Abs(value - mean)
+	}
+	return math.Hypot(stat.Correlation(a.values, trouble, nil), stat.Correlation(far, trouble, nil))
+}
+
+func (v *verifier) startMap() report.Section {
+	s, axes := report.Section{Title: "Which starts succeed"}, v.varying()
+	if axes == nil {
+		s.Sayf("There is no map: every run has the same start.")
+		return s
+	}
+	median, trouble, lasted := 0.0, make([]float64, len(v.outcomes)), axis{label: "settling time, or end of a failed run [s]", index: -1}
+	if v.result.Settling != nil {
+		median = v.result.Settling.Median
+	}
+	for i, o := range v.outcomes {
+		if trouble[i] = o.Settled; !o.Success {
+			trouble[i] = 10 * v.Goal.Horizon
+		}
+		lasted.values = append(lasted.values, min(trouble[i], o.Duration))
+	}
+	s.Caption = fmt.Sprintf("Each dot is a start. Light: settles within %s, the median. Dark: settles later. Red: fails. "+
+		"At most %d of each kind are drawn.", seconds(median), shownDots)
+	if len(axes) > 2 {
+		slices.SortStableFunc(axes, func(a, b axis) int { return cmp.Compare(b.bearing(trouble), a.bearing(trouble)) })
+		s.Caption += " The axes are the states and parameters that bear most on the outcome."
+	}
+	pairs := [][2]axis{{axes[0], lasted}}
+	if len(axes) > 1 {
+		pairs = [][2]axis{{axes[0], axes[1]}, pairs[0]}
+	}
+	if len(axes) > 2 {
+		pairs[1] = [2]axis{axes[2], axes[3%len(axes)]}
+	}
+	var panels []chart.Panel
+	for _, pair := range pairs {
+		dots := []chart.Series{{Dots: true, Color: pale}, {Dots: true, Color: blue}, {Dots: true, Color: red}}
+		for i, o := range v.outcomes {
+			if kind := &dots[kindOf(o, median)]; len(kind.X) < shownDots {
+				kind.X, kind.Y = append(kind.X, pair[0].values[i]), append(kind.Y, pair[1].values[i])
+			}
+		}
+		panels = append(panels, chart.Panel{XLabel: pair[0].label, YLabel: pair[1].label, Series: append(dots, v.outlines(pair[0].index, pair[1].index)...)})
+	}
+	s.Figures = []*chart.Figure{planes(panels)}
+	return s
+}
+
+// kindOf returns 0 for a quick success, 1 for a slow one, and 2 for a failure.
+func kindOf(o sim.Outcome, median float64) int {
+	switch {
+	case !o.Success:
+		return 2
+	case o.Settled > median:
+		return 1
+	}
+	return 0
+}
+
+// clouds sets where the runs end beside the target, for pairs of outputs.
+func (v *verifier) clouds() report.Section {
+	reached := exam.Reached(v.Problem, v.outcomes[:min(shownDots, len(v.outcomes))])
+	var target [][]float64
+	for k := range min(shownDots, len(v.Goal.Samples)) { // evenly, since the file may be sorted
+		target = append(target, v.Goal.Samples[k*len(v.Goal.Samples)/min(shownDots, len(v.Goal.Samples))])
+	}
+	var panels []chart.Panel
+	for across := 0; across < len(v.Goal.Names) && len(panels) < shownPanels; across += 2 {
+		panels = append(panels, v.cloudPanel(across, target, reached))
+	}
+	return report.Section{
+		Title: "The two clouds", Figures: []*chart.Figure{planes(panels)},
+		Caption: fmt.Sprintf("Amber: the target's samples. Blue: where the runs are at the horizon. At most %d of each are drawn.", shownDots),
+	}
+}
+
+// cloudPanel plots an output against the next. A lone output is plotted against its rank, which gives its distribution function.
+func (v *verifier) cloudPanel(across int, target, reached [][]float64) chart.Panel {
+	up := (across + 1) % len(v.Goal.Names)
+	panel := chart.Panel{XLabel: v.label(v.Goal.Names[across]), YLabel: v.label(v.Goal.Names[up])}
+	for k, cloud := range [][][]float64{target, reached} {
+		points := recording{rows: cloud}
+		s := chart.Series{X: points.column(across), Y: points.column(up), Dots: true, Color: []color.Color{amber, blue}[k]}
+		if up == across {
+			slices.Sort(s.X)
+			for i := range s.Y {
+				s.Y[i], panel.YLabel = float64(i+1)/float64(len(s.Y)), "share of points below"
+			}
+		}
+		panel.Series = append(panel.Series, s)
+	}
+	return panel
+}

@@ -1,0 +1,197 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/sim"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+)
+
+const (
+	defaultRuns = 2000
+	mostRuns    = 1_000_000
+	// probeRuns is the number of starts that are tried again and again, under changed conditions.
+	probeRuns = 32
+	// stream keeps the starts apart from those of training and its test, whatever the seeds.
+	stream = 0x766572696679
+)
+
+// Settings adjust a verification. The zero value is right.
+type Settings struct {
+	Runs int    // behind the success rate; by default 2,000, or 10,000 for a goal of samples
+	Seed uint64 // of the starts, the parameters and the noise
+
+	// The files that commands in the result name. ProblemFile is empty for the policy's own problem.
+	PolicyFile, ProblemFile string
+
+	// Progress is told the stage, and the share of the whole work that is done.
+	Progress func(stage string, done float64)
+}
+
+// Result is the evidence. Its numbers are all finite.
+type Result struct {
+	Name   string `json:"name"`
+	Seed   uint64 `json:"seed"`
+	Passed bool   `json:"passed"`
+
+	Runs        int     `json:"runs"`
+	Successes   int     `json:"successes"`
+	SuccessRate float64 `json:"success_rate"`
+	LowerBound  float64 `json:"success_lower_bound"` // one-sided, at 95 % confidence
+	Required    float64 `json:"required"`            // goal.success
+	// W2Ratio judges a goal of samples, whose runs succeed unless they are cut
+	// short. It is 0 for other goals, and if the runs diverged.
+	W2Ratio float64 `json:"w2_ratio,omitzero"`
+
+	Failures  map[sim.Reason]int `json:"failures,omitzero"`
+	Diagnosis string             `json:"diagnosis,omitzero"` // where the failures gather
+	Warnings  []string           `json:"warnings,omitzero"`
+	Worst     []Start            `json:"worst,omitzero"`
+
+	// Each of these is nil if it does not apply. Skipped then gives the reason, under its JSON name.
+	Settling    *Settling         `json:"settling,omitzero"`
+	LQR         *Baseline         `json:"lqr,omitzero"`
+	Optimum     *Baseline         `json:"optimum,omitzero"`
+	Eigenvalues []Eigenvalue      `json:"eigenvalues,omitzero"`
+	Cycles      *Cycles           `json:"limit_cycles,omitzero"`
+	Margins     []Margin          `json:"margins,omitzero"`
+	Pushes      []Push            `json:"pushes,omitzero"`
+	Noise       []Noise           `json:"noise,omitzero"`
+	Skipped     map[string]string `json:"skipped"`
+
+	// Policy is the policy with this test's result, and its region widened to what the runs covered.
+	Policy *policy.Policy `json:"-"`
+
+	verifier *verifier
+}
+
+// verifier holds what the parts of the evidence share.
+type verifier struct {
+	*learn.Study
+	settings Settings
+	policy   *policy.Policy
+	rng      *rand.Rand
+	result   *Result
+
+	cases    []sim.Case
+	outcomes []sim.Outcome
+	nominal  []recording // from the first starts, with nominal parameters
+	probes   []sim.Case  // those of them that succeed
+	worst    []recording
+}
+
+// inapplicable is the error of a part that has nothing to say about this policy or problem.
+type inapplicable string
+
+func (e inapplicable) Error() string { return string(e) }
+
+const (
+	errSamples   inapplicable = "a goal of samples is met by all runs together, not by any one"
+	errNoSuccess inapplicable = "too few runs succeed"
+	errNoRest    inapplicable = "the plant cannot rest at the goal"
+)
+
+// Run verifies pol on the plant, starts and goal of p, on every core. For the
+// policy's own problem, see [sim.ProblemOf]. A policy that fails is not an
+// error: see Result.Passed. If ctx ends, Run soon returns its error.
+func Run(ctx context.Context, pol *policy.Policy, p *problem.Problem, s Settings) (*Result, error) {
+	switch {
+	case p.Model.F == nil:
+		return nil, errors.New("the problem has no plant.dynamics to simulate; verify against a model of the plant, with --problem")
+	case s.Runs < 0 || s.Runs > mostRuns:
+		return nil, fmt.Errorf("the number of runs is %d; it must be from 1 to %d", s.Runs, mostRuns)
+	}
+	v, done := newVerifier(pol, p, s), 0.0
+	for _, part := range []struct {
+		name  string
+		share float64 // of the time, roughly
+		run   func(context.Context) error
+	}{
+		{"runs", 0.25, v.findSuccess},
+		{"worst", 0, v.findWorst},
+		{"settling", 0, v.findSettling},
+		{"eigenvalues", 0, v.findEigenvalues},
+		{"limit_cycles", 0.02, v.findCycles},
+		{"lqr", 0.05, v.compareLQR},
+		{"optimum", 0.2, v.compareOptimum},
+		{"margins", 0.4, v.findMargins},
+		{"pushes", 0.05, v.findPushes},
+		{"noise", 0.03, v.findNoise},
+	} {
+		if s.Progress != nil {
+			s.Progress(part.name, done)
+		}
+		err := part.run(ctx)
+		if reason, ok := errors.AsType[inapplicable](err); ok {
+			v.result.Skipped[part.name], err = string(reason), nil
+		}
+		if err = cmp.Or(ctx.Err(), err); err != nil {
+			return nil, err
+		}
+		done += part.share
+	}
+	return v.result, nil
+}
+
+func newVerifier(pol *policy.Policy, p *problem.Problem, s Settings) *verifier {
+	v := &verifier{Study: learn.NewStudy(p), settings: s, policy: pol, rng: rand.New(rand.NewPCG(s.Seed, stream))}
+	v.result = &Result{Name: p.Name, Seed: s.Seed, Required: p.Goal.Success, Skipped: map[string]string{}, verifier: v}
+	return v
+}
+
+func (v *verifier) try(ctx context.Context, cases []sim.Case) ([]sim.Outcome, error) {
+	return sim.Trials(ctx, v.policy, v.Problem, cases)
+}
+
+func (v *verifier) warnf(format string, args ...any) {
+	v.result.Warnings = append(v.result.Warnings, fmt.Sprintf(format, args...))
+}
+
+// needsProbes returns the reason, if there is one, why no run can be tried again under other conditions.
+func (v *verifier) needsProbes() error {
+	switch {
+	case v.Goal.Samples != nil:
+		return errSamples
+	case len(v.probes) < probeRuns/4:
+		return errNoSuccess
+	}
+	return nil
+}
+
+// varied returns copies of cases, each changed by vary.
+func varied(cases []sim.Case, vary func(i int, c *sim.Case)) []sim.Case {
+	cases = slices.Clone(cases)
+	for i := range cases {
+		vary(i, &cases[i])
+	}
+	return cases
+}
+
+// recording is a run with its log.
+type recording struct {
+	sim.Outcome
+	rows [][]float64 // a tick each: the true state, then the input commanded
+}
+
+// record runs cases, and keeps their ticks from the given time on.
+func (v *verifier) record(ctx context.Context, cases []sim.Case, from float64) ([]recording, error) {
+	runs, width := make([]recording, len(cases)), len(v.RestState)+len(v.RestInput)
+	outcomes, err := v.try(ctx, varied(cases, func(i int, c *sim.Case) {
+		c.Record = func(row []float64) {
+			if row[0] >= from {
+				runs[i].rows = append(runs[i].rows, slices.Clone(row[1:][:width]))
+			}
+		}
+	}))
+	for i, o := range outcomes {
+		runs[i].Outcome = o
+	}
+	return runs, err
+}

@@ -1,0 +1,250 @@
+package verify
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"gonum.org/v1/gonum/stat/combin"
+	"pgregory.net/rapid"
+
+	"github.com/ebbctl/ebbctl/internal/nn"
+	"github.com/ebbctl/ebbctl/internal/policytest"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/sim"
+)
+
+// scalar is the unstable plant ẋ = ax + u.
+const scalar = `
+name = "scalar"
+[plant]
+states = ["x"]
+inputs = ["u"]
+params = { a = 1, unused = 2 }
+dynamics = { x = "a*x + u" }
+[limits]
+u = [-50, 50]
+[start]
+state = { x = [-1, 1] }
+[goal]
+state = { x = 0 }
+horizon = 4
+tolerance = 0.01
+[cost]
+running = "x^2 + u^2"
+[control]
+rate = 10
+`
+
+// changed returns the scalar problem with pairs of old and new text replaced.
+func changed(t *testing.T, pairs ...string) *problem.Problem {
+	return policytest.Problem(t, strings.NewReplacer(pairs...).Replace(scalar))
+}
+
+// run verifies, and checks that the result can be written in every form.
+func run(t *testing.T, pol *policy.Policy, p *problem.Problem, s Settings) *Result {
+	t.Helper()
+	r, err := Run(t.Context(), pol, p, s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(json.NewEncoder(io.Discard).Encode(r), r.WriteText(io.Discard), r.WriteHTML(io.Discard)); err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func text(r *Result) string {
+	var b strings.Builder
+	_ = r.WriteText(&b)
+	return strings.Join(strings.Fields(b.String()), " ")
+}
+
+func says(t *testing.T, r *Result, phrases ...string) {
+	t.Helper()
+	for _, phrase := range phrases {
+		if !strings.Contains(text(r), phrase) {
+			t.Errorf("%q is missing from: %s", phrase, text(r))
+		}
+	}
+}
+
+func near(t *testing.T, what string, got, want, share float64) {
+	t.Helper()
+	if !(math.Abs(got-want) <= share*math.Abs(want)) {
+		t.Errorf("%s is %.6g, want %.6g", what, got, want)
+	}
+}
+
+func TestLowerBoundLeavesFivePercentInTheTail(t *testing.T) {
+	near(t, "the bound for no failure in 2000", lowerBound(2000, 2000), math.Pow(0.05, 1.0/2000), 1e-12)
+	rapid.Check(t, func(t *rapid.T) {
+		runs := rapid.IntRange(1, 3000).Draw(t, "runs")
+		successes := rapid.IntRange(1, runs).Draw(t, "successes")
+		p, tail := lowerBound(successes, runs), 0.0
+		for k := successes; k <= runs; k++ {
+			tail += math.Exp(combin.LogGeneralizedBinomial(float64(runs), float64(k)) + float64(k)*math.Log(p) + float64(runs-k)*math.Log1p(-p))
+		}
+		if math.Abs(tail-0.05) > 1e-7 {
+			t.Fatalf("at the bound %g, the tail holds %g", p, tail)
+		}
+	})
+}
+
+func TestRejectsDamagedWeights(t *testing.T) {
+	p := changed(t)
+	pol := policytest.Formula(t, p, "0")
+	// u = −3·relu(x) + 3·relu(−x)
+	pol.Law = policy.Law{
+		Net:      nn.New([]int{1, 2, 1}, nn.ReLU, nil),
+		Features: *policytest.Listing(t, []string{"t", "x", "u"}, "x"),
+		Output:   *policytest.Listing(t, []string{"t", "x", "u", "feature", "y"}, "y"),
+	}
+	pol.Law.Net.SetLayer(0, [][]float32{{1}, {-1}}, []float32{0, 0})
+	pol.Law.Net.SetLayer(1, [][]float32{{-3, 3}}, []float32{0})
+	if r := run(t, pol, p, Settings{Runs: 400}); !r.Passed || r.Successes != 400 || r.Warnings != nil || len(r.Skipped) > 0 {
+		t.Fatalf("the sound policy: %s", text(r))
+	}
+	pol.Law.Net.SetLayer(1, [][]float32{{-3, -3}}, []float32{0})
+	r := run(t, pol, p, Settings{Runs: 400})
+	if r.Passed || r.Policy.Test.Status != policy.Failed || r.Worst[0].Success || r.Worst[0].State["x"] >= 0 {
+		t.Errorf("the damaged policy: %s", text(r))
+	}
+	near(t, "the success rate, with negative starts lost", r.SuccessRate, 0.5, 0.15)
+	says(t, r, "FAILED", "statistical evidence, not proof", "Where the start has x below")
+}
+
+func TestRejectsAPlantThatThePolicyCannotHold(t *testing.T) {
+	pol := policytest.Formula(t, changed(t), "-3*x")
+	r := run(t, pol, changed(t, "a = 1", "a = 3.5"), Settings{Runs: 100})
+	if r.Passed || r.LowerBound > 0.01 {
+		t.Error(text(r))
+	}
+	says(t, r, "unstable at the goal", "too few runs succeed")
+}
+
+func TestParametersAreDrawnFromTheirUncertainty(t *testing.T) {
+	// From x = 1 a run succeeds if (φ − 3γ)⁴⁰ ≤ 0.01, which holds up to a = 2.0185.
+	p := changed(t, "a = 1", "a = 2", "[-1, 1]", "1", "[control]", "[uncertainty]\na = 0.2\n[control]")
+	r := run(t, policytest.Formula(t, p, "-3*x"), p, Settings{})
+	near(t, "the success rate", r.SuccessRate, (2.0185-1.6)/0.8, 0.06)
+	near(t, "the worst a", r.Worst[0].Params["a"], 2.4, 0.01)
+}
+
+func TestOnlyTheSeedChangesTheResult(t *testing.T) {
+	p := changed(t)
+	result := func(seed uint64) string {
+		return text(run(t, policytest.Formula(t, p, "-2*x"), p, Settings{Runs: 50, Seed: seed}))
+	}
+	if diff := cmp.Diff(result(1), result(1)); diff != "" || result(1) == result(2) {
+		t.Errorf("the same seed gives the difference %q, or another seed none", diff)
+	}
+}
+
+func TestWarnsOfWeakEvidence(t *testing.T) {
+	p := changed(t, "[-1, 1]", "1")
+	r := run(t, policytest.Formula(t, p, "-3*x"), p, Settings{Runs: 5})
+	says(t, r, "PASSED", "The lower bound is under goal.success", "all runs are the same run")
+	if len(r.Worst) != 1 {
+		t.Errorf("one run is listed %d times", len(r.Worst))
+	}
+}
+
+func TestFindsALimitCycleWithinTheTolerance(t *testing.T) {
+	// A relay at 10 Hz moves x by 0.05 a tick, to and fro.
+	p := changed(t, "a*x + u", "u", "tolerance = 0.01", "tolerance = 0.1")
+	r := run(t, policytest.Formula(t, p, "-0.5*sign(x)"), p, Settings{Runs: 100})
+	if want := (&Cycles{Seconds: 15, Runs: 32, Cycling: 32, Signal: "x", PeakToPeak: r.Cycles.PeakToPeak, Period: 0.2}); !r.Passed || *r.Cycles != *want {
+		t.Errorf("got %+v, want %+v", r.Cycles, want)
+	}
+	near(t, "the swing", r.Cycles.PeakToPeak, 0.05, 1e-6)
+	says(t, r, "There is a limit cycle", "Margins of stability do not apply")
+}
+
+func TestADyingSwingIsNoLimitCycle(t *testing.T) {
+	p := changed(t, "a*x + u", "u", "tolerance = 0.01", "tolerance = 0.9")
+	if r := run(t, policytest.Formula(t, p, "-19.9*x"), p, Settings{Runs: 50}); r.Cycles.Cycling > 0 {
+		t.Errorf("x⁺ = −0.99x gives %+v", r.Cycles)
+	}
+}
+
+func TestFindsRunsThatLeaveAfterTheHold(t *testing.T) {
+	p := changed(t)
+	pol := policytest.Formula(t, p, "-3*x")
+	pol.Law.Timed = true
+	says(t, run(t, pol, p, Settings{Runs: 50}), "PASSED", "runs succeed, but are outside the tolerance after 15 s", "Eigenvalues do not apply: the law is timed")
+}
+
+// transport asks for a normal distribution of half the starts' width.
+func transport(t *testing.T) *problem.Problem {
+	return changed(t, "a*x + u", "u", "[-1, 1]", "{ mean = 0, std = 2 }", "{ x = 0 }", "{ x = { mean = 0, std = 1 } }", "tolerance = 0.01", "")
+}
+
+func TestJudgesAGoalOfSamplesByItsRatio(t *testing.T) {
+	p := transport(t)
+	for law, passes := range map[string]bool{"-0.1718*x": true, "-x": false} { // 0.98282⁴⁰ = ½
+		r := run(t, policytest.Formula(t, p, law), p, Settings{Runs: 400})
+		if r.Passed != passes || r.W2Ratio <= 1.35 != passes || r.W2Ratio == 0 || r.Policy.Test.W2Ratio != r.W2Ratio {
+			t.Errorf("u = %s: %s", law, text(r))
+		}
+		says(t, r, "w2_ratio is", "These do not apply: a goal of samples")
+	}
+}
+
+func TestTestsAPolicyThatHasNoModel(t *testing.T) {
+	model := changed(t)
+	pol := policytest.Formula(t, model, "-3*x")
+	own := *model
+	still := *own.Model
+	own.Model, still.F = &still, nil
+	if _, err := Run(t.Context(), pol, &own, Settings{}); err == nil || !strings.Contains(err.Error(), "--problem") {
+		t.Errorf("without dynamics, the error is %v", err)
+	}
+	tested := run(t, pol, model, Settings{Runs: 100}).Policy
+	if tested.Test.Status != policy.Passed || tested.Test.Runs != 100 || tested.Region.High[0] < 1 || pol.Test.Status != policy.Untested {
+		t.Errorf("the copy has %+v and %+v, and the original %+v", tested.Test, tested.Region, pol.Test)
+	}
+}
+
+func TestNamesWhyRunsWereCutShort(t *testing.T) {
+	p := changed(t, "u = [-50, 50]", "x = [-2, 2]")
+	for law, reason := range map[string]sim.Reason{"x": sim.CrossedLimit, "sqrt(-1 - x^2)": sim.Tripped} {
+		if r := run(t, policytest.Formula(t, p, law), p, Settings{Runs: 20}); r.Failures[reason] != 20 {
+			t.Errorf("u = %s: %v", law, r.Failures)
+		}
+	}
+}
+
+func TestStopsAtAnyStage(t *testing.T) {
+	p := changed(t)
+	pol := policytest.Formula(t, p, "-3*x")
+	for _, stage := range []string{"runs", "lqr", "optimum", "margins", "noise"} {
+		ctx, cancel := context.WithCancel(t.Context())
+		var stages []string
+		_, err := Run(ctx, pol, p, Settings{Runs: 10, Progress: func(now string, _ float64) {
+			if stages = append(stages, now); now == stage {
+				cancel()
+			}
+		}})
+		if cancel(); !errors.Is(err, context.Canceled) || slices.Index(stages, stage) != len(stages)-1 {
+			t.Errorf("stopped in %s, it went through %v and returned %v", stage, stages, err)
+		}
+	}
+}
+
+// part makes only the runs that the other parts build on.
+func part(t *testing.T, pol *policy.Policy, p *problem.Problem) (*verifier, *Result) {
+	t.Helper()
+	v := newVerifier(pol, p, Settings{Runs: 1})
+	if err := v.findSuccess(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	return v, v.result
+}

@@ -1,0 +1,100 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ebbctl/ebbctl/runtime/sim"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+)
+
+const worstRuns = 5
+
+// Start is one of the worst runs.
+type Start struct {
+	State   map[string]float64 `json:"start"`
+	Params  map[string]float64 `json:"params,omitzero"` // those that are not nominal
+	Success bool               `json:"success"`
+	Outcome string             `json:"outcome"`
+	Command string             `json:"command"` // repeats the run, in a POSIX shell
+}
+
+// findWorst picks the failures that ended soonest or farthest off, and then the successes that settled last.
+func (v *verifier) findWorst(ctx context.Context) (err error) {
+	if v.Goal.Samples != nil && v.result.Failures == nil {
+		return errSamples
+	}
+	badness := func(i int) []float64 {
+		o := v.outcomes[i]
+		if o.Success {
+			return []float64{0, o.Settled, o.Distance}
+		}
+		return []float64{1, -o.Duration, o.Distance}
+	}
+	order := learn.Indices(len(v.cases))
+	slices.SortStableFunc(order, func(a, b int) int { return slices.Compare(badness(b), badness(a)) })
+	var cases []sim.Case
+	for _, i := range order[:min(worstRuns, len(order))] {
+		start, o := v.describe(v.cases[i], v.outcomes[i]), v.outcomes[i]
+		if !slices.ContainsFunc(v.result.Worst, func(s Start) bool { return s.Command == start.Command }) && (v.Goal.Samples == nil || !o.Success) {
+			v.result.Worst, cases = append(v.result.Worst, start), append(cases, v.cases[i])
+		}
+	}
+	v.worst, err = v.record(ctx, cases, 0)
+	return err
+}
+
+func (v *verifier) describe(c sim.Case, o sim.Outcome) Start {
+	s := Start{State: map[string]float64{}, Success: o.Success}
+	switch {
+	case o.Success:
+		s.Outcome = "succeeds, and settles after " + seconds(o.Settled)
+	case o.Reason == sim.MissedGoal:
+		s.Outcome = fmt.Sprintf("fails: %s, at a distance of %.3g", o.Reason, o.Distance)
+	case cutShort(o):
+		s.Outcome = fmt.Sprintf("fails: %s, after %s", o.Reason, seconds(o.Duration))
+	default:
+		s.Outcome = fmt.Sprintf("fails: %s", o.Reason)
+	}
+	var from, params []string
+	assign := func(name string, value float64) string { return name + "=" + strconv.FormatFloat(value, 'g', -1, 64) }
+	for i, name := range v.Model.States {
+		s.State[name], from = c.Start[i], append(from, assign(name, c.Start[i]))
+	}
+	for i, param := range v.Model.Params {
+		if c.Params[i] != param.Value {
+			if s.Params == nil {
+				s.Params = map[string]float64{}
+			}
+			s.Params[param.Name], params = c.Params[i], append(params, assign(param.Name, c.Params[i]))
+		}
+	}
+	file := cmp.Or(v.settings.PolicyFile, "POLICY")
+	if strings.HasPrefix(file, "-") {
+		file = "./" + file
+	}
+	s.Command = "ebbctl sim " + quote(file)
+	for _, flag := range [][2]string{{"problem", v.settings.ProblemFile}, {"from", strings.Join(from, ",")}, {"param", strings.Join(params, ",")}} {
+		if flag[1] != "" {
+			s.Command += " --" + flag[0] + " " + quote(flag[1])
+		}
+	}
+	return s
+}
+
+func cutShort(o sim.Outcome) bool {
+	return !o.Success && o.Reason != sim.MissedGoal && o.Reason != sim.LeftGoal
+}
+
+// quote returns s as one word of a POSIX shell.
+func quote(s string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/"
+	if strings.Trim(s, plain) == "" && !strings.HasPrefix(s, "=") { // zsh expands =name
+		return s
+	}
+	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+}

@@ -126,6 +126,9 @@ func (s *Stepper) Reset(c Conditions) {
 	}
 }
 
+// SetHook replaces the settings' Hook.
+func (s *Stepper) SetHook(hook func(t float64, x []float64)) { s.settings.Hook = hook }
+
 // Step issues the command u and advances by dt. It does not allocate or block.
 func (s *Stepper) Step(u []float64, dt float64) error {
 	s.Command(u)

@@ -3,9 +3,7 @@ package sim
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
-	"slices"
 
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/plant"
@@ -26,6 +24,7 @@ const (
 	TouchedObstacle Reason = "touched an obstacle"
 	Diverged        Reason = "the plant diverged"
 	Tripped         Reason = "a guard switched off"
+	Unfinished      Reason = "switched off before the end of the hold" // only from a [Referee]
 )
 
 // Outcome is the result of one run.
@@ -53,19 +52,14 @@ type Outcome struct {
 
 // judge runs cases one after another.
 type judge struct {
-	problem    *problem.Problem
+	*tally
 	world      *World
 	controller *control.Controller
 	tick       *loop.Tick
-	miss       *expr.Scalar // x -> the distance to the goal, in tolerances
-	arrival    *expr.Scalar // x -> the distance to the goal, the terminal cost
-	holdEnd    float64
 
 	// Of the present run.
-	outcome Outcome
-	holding bool // between the horizon and holdEnd
-	record  func(row []float64)
-	row     []float64
+	record func(row []float64)
+	row    []float64
 }
 
 func newJudge(pol *policy.Policy, p *problem.Problem, believed *plant.Model) (*judge, error) {
@@ -74,19 +68,7 @@ func newJudge(pol *policy.Policy, p *problem.Problem, believed *plant.Model) (*j
 		return nil, err
 	}
 	x, u, zero := p.Model.X, p.Model.U, expr.Const(0)
-	compile := func(out ...*expr.Expr) *expr.Scalar {
-		return expr.Compile([][]*expr.Expr{x}, [][]*expr.Expr{out}).NewScalar()
-	}
-	j := &judge{
-		problem:    p,
-		controller: controller,
-		miss:       compile(p.Miss(x)),
-		arrival:    compile(p.Distance(x), cmp.Or(p.TerminalCost(x), zero)),
-		holdEnd:    p.Goal.Horizon,
-	}
-	if pol.Hold > 0 {
-		j.holdEnd += p.Goal.Hold
-	}
+	j := &judge{tally: newTally(p, pol.Hold > 0), controller: controller}
 	watch := p.Violation(x)
 	if _, constant := watch.Constant(); constant {
 		watch = nil
@@ -96,6 +78,7 @@ func newJudge(pol *policy.Policy, p *problem.Problem, believed *plant.Model) (*j
 		Watch:      watch,
 		Hook:       j.observe,
 	})
+	j.stepper = j.world.stepper
 	if j.tick, err = loop.NewTick(loop.Config{Problem: p, Controller: controller, World: j.world, Log: j.log}); err != nil {
 		return nil, err
 	}
@@ -103,24 +86,13 @@ func newJudge(pol *policy.Policy, p *problem.Problem, believed *plant.Model) (*j
 }
 
 func (j *judge) run(ctx context.Context, c *Case) Outcome {
-	inf := math.Inf(1)
-	j.outcome = Outcome{Cost: inf, Energy: inf, Distance: inf, Settled: inf, Low: slices.Clone(c.Start), High: slices.Clone(c.Start)}
-	j.holding, j.record = false, c.Record
+	j.record = c.Record
 	j.world.reset(c)
 	j.tick.Arm()
-	j.observe(0, c.Start)
-
-	o, stepper := &j.outcome, j.world.stepper
+	j.begin()
 	ticks, saturated, err := j.simulate(ctx, max(j.holdEnd, c.Duration))
-	o.Duration, o.Saturated = stepper.Time, float64(saturated)/float64(max(1, ticks))
-	if o.Final == nil {
-		o.Final = slices.Clone(stepper.State)
-	}
-	if reason := j.cutShort(err); reason != "" {
-		o.Reason, o.Fault, o.Settled = reason, err, inf
-	}
-	o.Success = o.Reason == ""
-	return *o
+	j.outcome.Saturated = float64(saturated) / float64(max(1, ticks))
+	return j.verdict(j.stepper.Time, j.stepper.Worst, err)
 }
 
 // simulate ticks up to and including the time end. It stops the plant exactly at
@@ -138,7 +110,9 @@ func (j *judge) simulate(ctx context.Context, end float64) (ticks, saturated int
 			}
 			switch stop {
 			case atHorizon:
-				j.arrive()
+				if s := j.stepper; s.Worst <= 0 {
+					j.arrive(s.Time, s.Integrals[0], s.Integrals[1])
+				}
 			case atHoldEnd:
 				j.holding = false
 			default:
@@ -158,64 +132,6 @@ func (j *judge) simulate(ctx context.Context, end float64) (ticks, saturated int
 		}
 	}
 	return ticks, saturated, nil
-}
-
-// observe sees the true state after every substep.
-func (j *judge) observe(t float64, x []float64) {
-	o := &j.outcome
-	for i, v := range x {
-		j.miss.In[0][i] = v
-		if v < o.Low[i] {
-			o.Low[i] = v
-		} else if v > o.High[i] {
-			o.High[i] = v
-		}
-	}
-	if j.miss.Run(); j.miss.Out[0][0] <= 1 {
-		o.Settled = min(o.Settled, t)
-		return
-	}
-	o.Settled = math.Inf(1)
-	if j.holding && o.Reason == "" {
-		o.Reason = LeftGoal
-	}
-}
-
-// arrive takes stock at the horizon.
-func (j *judge) arrive() {
-	o, stepper := &j.outcome, j.world.stepper
-	if stepper.Worst > 0 {
-		return
-	}
-	o.Final = slices.Clone(stepper.State)
-	copy(j.arrival.In[0], o.Final)
-	j.arrival.Run()
-	o.Distance, o.Cost, o.Energy = j.arrival.Out[0][0], stepper.Integrals[0]+j.arrival.Out[0][1], stepper.Integrals[1]
-	if j.observe(stepper.Time, o.Final); math.IsInf(o.Settled, 1) {
-		o.Reason = MissedGoal
-	}
-	j.holding = true
-}
-
-// cutShort returns the reason why the run ended early, if it did.
-func (j *judge) cutShort(err error) Reason {
-	o := &j.outcome
-	for i, limit := range j.problem.StateLimits {
-		if x := j.world.State()[i]; min(x, o.Low[i]) < limit.Low || max(x, o.High[i]) > limit.High {
-			return CrossedLimit
-		}
-	}
-	switch violated := j.world.stepper.Worst > 0; {
-	case violated && len(j.problem.Obstacles) > 0:
-		return TouchedObstacle
-	case violated: // within a substep
-		return CrossedLimit
-	case errors.Is(err, plant.ErrDiverged) || math.IsNaN(j.world.stepper.Worst):
-		return Diverged
-	case err != nil:
-		return Tripped
-	}
-	return ""
 }
 
 // log passes on the tick's row, with the true state in place of the measured one.

@@ -67,6 +67,9 @@ func (w *World) reset(c *Case) {
 // State returns the true state, as a view that the next Read changes.
 func (w *World) State() []float64 { return w.stepper.State }
 
+// Stepper returns the simulation itself, to watch or to disturb.
+func (w *World) Stepper() *plant.Stepper { return w.stepper }
+
 // advance simulates up to the time t.
 func (w *World) advance(t float64) error {
 	for len(w.pushes) > 0 && w.pushes[0].Time <= t {

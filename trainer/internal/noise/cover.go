@@ -15,14 +15,25 @@ import (
 // loudness that comes nearest to that, and then breeds from the paths that end
 // by a start. Any set of admissible paths may stand in the regression.
 func (w *walker) cover(ctx context.Context, count int) ([]*path, error) {
-	const generations, novelty = 12, 0.1
 	if err := w.tune(ctx); err != nil {
 		return nil, err
 	}
-	paths := w.fresh(2 * count)
+	paths := w.fresh(count)
 	if err := w.walk(ctx, paths, 1, nil); err != nil {
 		return nil, err
 	}
+	// Many small generations reach distant starts, and a few large ones fill in between them.
+	scouts, err := w.breed(ctx, paths, count/16, 60, 0.98)
+	if err != nil {
+		return nil, err
+	}
+	return w.breed(ctx, append(paths, scouts...), count, 6, 0.9)
+}
+
+// breed returns the paths that end nearest to count starts. Each generation shakes those
+// a little. It goes on as long as their distance falls to the given share of what it was.
+func (w *walker) breed(ctx context.Context, paths []*path, count, generations int, share float64) ([]*path, error) {
+	const novelty = 0.1
 	for generation, last := 0, math.Inf(1); ; generation++ {
 		chosen, gap, err := w.match(ctx, paths, w.targets(count))
 		if err != nil {
@@ -31,9 +42,9 @@ func (w *walker) cover(ctx context.Context, count int) ([]*path, error) {
 		if chosen == nil {
 			return nil, errors.New("every noisy path from the goal diverged, crossed a state limit or touched an obstacle; use the method auto")
 		}
-		w.Tracef("generation %d: the paths end %.3g scales from the starts", generation, gap)
-		if generation == generations || gap > 0.9*last {
-			return distinct(chosen), nil
+		if paths = distinct(chosen); generation == generations || gap > share*last {
+			w.Tracef("after %d generations, %d paths end %.3g scales from the starts", generation, len(paths), gap)
+			return paths, nil
 		}
 		children := make([]*path, len(chosen))
 		for i, parent := range chosen {
@@ -42,7 +53,7 @@ func (w *walker) cover(ctx context.Context, count int) ([]*path, error) {
 		if err := w.walk(ctx, children, novelty, nil); err != nil {
 			return nil, err
 		}
-		paths, last = append(distinct(chosen), children...), gap
+		paths, last = append(paths, children...), gap
 	}
 }
 

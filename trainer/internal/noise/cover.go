@@ -27,6 +27,9 @@ func (w *walker) cover(ctx context.Context, count int) ([]*path, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(scouts) == 0 {
+		return nil, errors.New("every noisy path from the goal diverged, crossed a state limit or touched an obstacle; use the method auto")
+	}
 	return w.breed(ctx, append(paths, scouts...), count, 6, 0.9)
 }
 
@@ -39,11 +42,7 @@ func (w *walker) breed(ctx context.Context, paths []*path, count, generations in
 		if err != nil {
 			return nil, err
 		}
-		if chosen == nil {
-			return nil, errors.New("every noisy path from the goal diverged, crossed a state limit or touched an obstacle; use the method auto")
-		}
-		if paths = distinct(chosen); generation == generations || gap > share*last {
-			w.Tracef("after %d generations, %d paths end %.3g scales from the starts", generation, len(paths), gap)
+		if paths = distinct(chosen); chosen == nil || generation == generations || gap > share*last {
 			return paths, nil
 		}
 		children := make([]*path, len(chosen))
@@ -67,35 +66,38 @@ func distinct(paths []*path) []*path {
 	})
 }
 
-// tune sets the loudness whose paths end nearest to the starts. It tries a wide range, and then a narrow one.
+// tune sets the loudness whose paths come nearest to the starts. It tries a wide range, and then a narrow one.
 func (w *walker) tune(ctx context.Context) error {
-	const pilots = 1024
-	paths, targets := w.fresh(pilots), w.targets(pilots/2)
-	for _, p := range paths {
-		w.shake(p, 1, w.Rand)
-	}
+	const pilots, generations = 512, 8
+	targets := w.targets(pilots)
 	best, least := loudness{0, 1}, math.Inf(1)
-	for _, factors := range [][]float64{{1. / 256, 1. / 64, 1. / 16, 1. / 4, 1, 4, 16, 64}, {0.5, 0.7, 1.4, 2}} {
+	for _, factors := range [][]float64{{1. / 256, 1. / 64, 1. / 16, 1. / 4, 1, 4, 16, 64}, {0.5, 2}} {
 		centre := best.walk
 		for _, factor := range factors {
 			for _, initial := range []float64{0, 1} {
 				w.loudness = loudness{initial * factor * centre, factor * centre}
-				if err := w.walk(ctx, paths, 0, nil); err != nil {
+				paths := w.fresh(2 * pilots)
+				if err := w.walk(ctx, paths, 1, nil); err != nil {
+					return err
+				}
+				// Without breeding, quiet noise would win wherever the way to the starts is hard to find.
+				paths, err := w.breed(ctx, paths, pilots, generations, math.Inf(1))
+				if err != nil {
 					return err
 				}
 				_, gap, err := w.match(ctx, paths, targets)
 				if err != nil {
 					return err
 				}
-				// Louder noise must earn its place.
-				if gap < 0.97*least {
+				// Louder noise makes worse labels, so it must come clearly nearer.
+				if gap < 0.95*least-0.02 {
 					best, least = w.loudness, gap
 				}
 			}
 		}
 	}
 	w.loudness = best
-	w.Tracef("noise %+.3v of the scales %.3g", best, w.InputScale)
+	w.Tracef("noise %+.3v of the scales %.3g ends %.3g scales from the starts", best, w.InputScale, least)
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/ebbctl/ebbctl/internal/cli"
 	"github.com/ebbctl/ebbctl/internal/nn"
 	"github.com/ebbctl/ebbctl/internal/timing"
+	"github.com/ebbctl/ebbctl/runtime/supervise"
 )
 
 func benchCommand() *cobra.Command {
@@ -28,7 +29,7 @@ func benchCommand() *cobra.Command {
 				return err
 			}
 			layers, activation := pol.Law.Shape()
-			cold, late := summarize(&r.Cold, time.Nanosecond), summarize(&r.Late, time.Microsecond)
+			cold, late := supervise.Summarize(&r.Cold, time.Nanosecond), supervise.Summarize(&r.Late, time.Microsecond)
 			tenths := func(ns float64) float64 { return math.Round(10*ns) / 10 }
 			return cli.Report(cmd, map[string]any{
 				"kernel": nn.Kernel(), "layers": layers, "activation": activation,
@@ -39,7 +40,7 @@ func benchCommand() *cobra.Command {
 					fmt.Fprintf(w, "network\t%.0f ns for %v, %s, on the %s kernel\n", r.Network, layers, activation, nn.Kernel())
 				}
 				fmt.Fprintf(w, "law\t%.0f ns\ncontroller\t%.0f ns\n", r.Eval, r.Step)
-				fmt.Fprintf(w, "after a sleep\t%s\nwake-up late by\t%s\n", cold.text("ns"), late.text("µs"))
+				fmt.Fprintf(w, "after a sleep\t%s\nwake-up late by\t%s\n", spread(cold, "ns"), spread(late, "µs"))
 				fmt.Fprintf(w, "highest safe rate\t%.0f Hz, before sensors and actuators; the policy needs %g Hz\n", r.SafeRate(), pol.Rate)
 			})
 		},

@@ -1,4 +1,4 @@
-//go:build unix
+//go:build linux
 
 package main
 
@@ -16,6 +16,7 @@ import (
 )
 
 func TestSignalsEndTheRunInOrder(t *testing.T) {
+	t.Setenv("EBBRUN_SOCKETS", t.TempDir())
 	path := filepath.Join(t.TempDir(), "p.policy")
 	if err := policytest.LQR(t, policytest.Example(t, "pendulum")).Save(path); err != nil {
 		t.Fatal(err)

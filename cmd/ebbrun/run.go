@@ -2,142 +2,114 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"os"
-	"runtime/debug"
-	"time"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ebbctl/ebbctl/internal/cli"
-	"github.com/ebbctl/ebbctl/runtime/control"
-	"github.com/ebbctl/ebbctl/runtime/loop"
-	"github.com/ebbctl/ebbctl/runtime/record"
-	"github.com/ebbctl/ebbctl/runtime/sim"
+	"github.com/ebbctl/ebbctl/runtime/supervise"
 )
+
+// world is a kind of thing that ebbrun run can control. Both processes parse the same
+// command line, so its flags have the same values in Secure and in Open.
+type world interface {
+	supervise.World
+	// addFlags gives cmd the world's flags, and returns the name of the one that chooses it.
+	addFlags(cmd *cobra.Command) string
+	// adjust checks those flags, and changes the settings to suit.
+	adjust(s *supervise.Settings) error
+}
+
+// worlds lists the kinds. They share --from, --param and --seed.
+func worlds(plant *cli.PlantFlags) []world {
+	return []world{
+		&simWorld{plant: plant},
+	}
+}
 
 const maxRate = 1e6
 
 type runFlags struct {
-	plant    cli.PlantFlags
-	sim      bool
-	rate     float64
-	duration time.Duration
-	log      string
+	supervise.Settings
+	plant  cli.PlantFlags
+	core   int
+	worlds []world
+	names  []string // of the flags that choose them
 }
 
-func runCommand() *cobra.Command {
+func runCommand(kinds func(*cli.PlantFlags) []world) *cobra.Command {
 	var f runFlags
-	cmd := &cobra.Command{
-		Use:   "run POLICY --sim",
-		Short: "Run a policy in the real-time loop",
-		Args:  cli.Args(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := cmp.Or(f.check(cmd), cli.KeepInput(f.log, args[0])); err != nil {
-				return err
-			}
-			config, err := f.configure(args[0])
-			if err != nil {
-				return err
-			}
-			ctx, stop := cli.Interruptible(cmd, stoppingSignals()...)
-			defer stop()
-			report, err := f.run(ctx, config)
-			if report == nil {
-				return err
-			}
-			return cmp.Or(err, cli.Report(cmd, report, report.text))
-		},
+	cmd := &cobra.Command{Short: "Run a policy in the real-time loop", Args: cli.Args(1), RunE: f.run}
+	f.worlds = kinds(&f.plant)
+	for _, w := range f.worlds {
+		f.names = append(f.names, w.addFlags(cmd))
 	}
+	cmd.Use = fmt.Sprintf("run POLICY (--%s)", strings.Join(f.names, " | --"))
 	f.plant.AddTo(cmd)
-	cmd.Flags().BoolVar(&f.sim, "sim", false, "control a simulation of the policy's own plant")
-	cmd.Flags().Float64Var(&f.rate, "rate", 0, "tick at this many `Hz` (default: the policy's rate)")
-	cmd.Flags().DurationVar(&f.duration, "duration", 0, "stop after this time, such as 5s (default: at Ctrl-C)")
-	cmd.Flags().StringVar(&f.log, "log", "", "write every tick to this CSV `file`")
+	flags := cmd.Flags()
+	flags.Float64Var(&f.Rate, "rate", 0, "tick at this many `Hz` (default: the policy's rate)")
+	flags.DurationVar(&f.Duration, "duration", 0, "stop after this time, such as 5s (default: at Ctrl-C)")
+	flags.StringVar(&f.Log, "log", "", "write every tick to this CSV `file`")
+	flags.BoolVar(&f.Arm, "arm", false, "arm once, as soon as the robot is held still in the start region")
+	flags.StringVar(&f.Socket, "socket", "", "serve commands at this `path` (default: one that the other commands find)")
+	flags.IntVar(&f.Priority, "priority", supervise.DefaultPriority, "the tick's real-time priority; 0 asks for none")
+	flags.IntVar(&f.core, "core", 0, "keep the tick on this core (default: any)")
+	flags.DurationVar(&f.Spin, "spin", 0, "wake this much early, such as 100us, and poll the clock until the tick is due")
+	flags.DurationVar(&f.Timeout, "timeout", 0, "while armed, take a process for hung after this silence (default 30ms; 2s with --sim)")
 	return cli.WithJSON(cmd)
 }
 
-func (f *runFlags) check(cmd *cobra.Command) error {
+func (f *runFlags) run(cmd *cobra.Command, args []string) error {
+	f.Policy, f.Notices = args[0], cmd.ErrOrStderr()
+	w, err := f.check(cmd)
+	if err = cmp.Or(err, cli.KeepInput(f.Log, f.Policy)); err != nil {
+		return err
+	}
+	if supervise.IsLoop() {
+		if err := supervise.Loop(w); err != nil {
+			return cli.Failed("%w", err)
+		}
+		return nil
+	}
+	status, err := supervise.Run(cmd.Context(), w, f.Settings)
+	if status == nil {
+		return err
+	}
+	report := newRunReport(status)
+	reportErr := cli.Report(cmd, report, report.text)
 	switch {
-	case !f.sim:
-		return errors.New("say what to control: --sim")
-	case cmd.Flags().Changed("rate") && !(f.rate >= 1/maxRate && f.rate <= maxRate):
-		return fmt.Errorf("--rate is %g; it must be positive, and at most %.0f", f.rate, maxRate)
-	case cmd.Flags().Changed("duration") && f.duration <= 0:
-		return fmt.Errorf("--duration is %v; it must be positive", f.duration)
-	}
-	return nil
-}
-
-// configure reads and checks everything, before any output is on or any file is written.
-func (f *runFlags) configure(policyPath string) (config loop.Config, err error) {
-	pol, prob, err := cli.LoadPolicy(policyPath, "")
-	if err != nil {
-		return config, err
-	}
-	config.Problem = prob
-	if config.Controller, err = control.New(pol, control.Settings{Rate: f.rate, Model: prob.Model}); err != nil {
-		return config, err
-	}
-	c, err := f.plant.Case(prob, pol.Goal)
-	if err != nil {
-		return config, err
-	}
-	config.World, err = sim.NewWorld(prob, config.Controller.Rate(), pol.Rest, c)
-	return config, err
-}
-
-// run returns a report once the loop has started, even beside an error.
-func (f *runFlags) run(ctx context.Context, config loop.Config) (*runReport, error) {
-	closeLog, err := attachLog(&config, f.log)
-	if err != nil {
-		return nil, err
-	}
-	tick, err := loop.NewTick(config)
-	if err != nil {
-		_, _ = closeLog() // it is empty
-		return nil, err
-	}
-	// Ticks make no garbage, but Go would still collect every two minutes.
-	debug.SetGCPercent(-1)
-	tick.Arm()
-	stats, fault := loop.Run(ctx, tick, loop.Settings{Duration: f.duration})
-
-	report := newRunReport(stats, config.Controller.Rate(), config.Problem.Model.States, tick.Frame().X)
-	report.Dropped, err = closeLog()
-	switch {
-	case fault != nil:
-		report.Fault = fault.Error()
-		return report, cli.Failed("switched off at t = %.6g s: %w", tick.Frame().T, fault)
+	case status.Trip != nil:
+		return cli.Failed("%w\n%s", err, status.Trip.Table())
 	case err != nil:
-		return report, cli.Failed("the log is incomplete: %w", err)
+		return cli.Failed("%w", err)
 	}
-	return report, nil
+	return reportErr
 }
 
-// attachLog makes the tick log to the file at path, if one is named. The file grows
-// in place, so that a power cut leaves the rows before it.
-func attachLog(config *loop.Config, path string) (closeLog func() (dropped int64, err error), err error) {
-	if path == "" {
-		return func() (int64, error) { return 0, nil }, nil
+// check completes the settings, and returns the chosen world.
+func (f *runFlags) check(cmd *cobra.Command) (chosen world, err error) {
+	changed := cmd.Flags().Changed
+	for i, name := range f.names {
+		if changed(name) && cmd.Flag(name).Value.String() != "false" {
+			if chosen != nil {
+				return nil, fmt.Errorf("--%s and --%s exclude each other", f.World, name)
+			}
+			chosen, f.World = f.worlds[i], name
+		}
 	}
-	// The disk may stall for this long before rows are lost.
-	const seconds, mostRows = 8, 1 << 16
-	columns := loop.Columns(config.Problem)
-	ring, err := record.OpenRing(make([]byte, record.RingSize(len(columns), int(min(seconds*config.Controller.Rate()+2, mostRows)))), len(columns))
-	if err != nil {
-		return nil, err
+	switch {
+	case chosen == nil:
+		return nil, errors.New("say what to control: --" + strings.Join(f.names, " or --"))
+	case changed("rate") && !(f.Rate >= 1/maxRate && f.Rate <= maxRate):
+		return nil, fmt.Errorf("--rate is %g; it must be positive, and at most %.0f", f.Rate, maxRate)
+	case changed("duration") && f.Duration <= 0:
+		return nil, fmt.Errorf("--duration is %v; it must be positive", f.Duration)
 	}
-	file, err := os.Create(path)
-	if err != nil {
-		return nil, err
+	if changed("core") {
+		f.Core = &f.core
 	}
-	config.Log = ring.Push
-	stop := record.Drain(file, columns, ring)
-	return func() (int64, error) {
-		dropped, err := stop()
-		return dropped, cmp.Or(err, file.Close())
-	}, nil
+	f.Priority, f.From = cmp.Or(f.Priority, -1), f.plant.Given
+	return chosen, chosen.adjust(&f.Settings)
 }

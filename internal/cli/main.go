@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -74,26 +73,14 @@ func Failed(format string, args ...any) error {
 	return failure{fmt.Errorf(format, args...)}
 }
 
-// Interruptible returns a context that ends at Ctrl-C, a hang-up, SIGTERM or any
-// further signal given. A command that does not call it dies at those at once.
-func Interruptible(cmd *cobra.Command, further ...os.Signal) (context.Context, context.CancelFunc) {
-	signals := append([]os.Signal{os.Interrupt, syscall.SIGTERM}, further...)
+// Interruptible returns a context that ends at Ctrl-C, a hang-up or SIGTERM. A
+// command that does not call it dies at those at once.
+func Interruptible(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	signals := []os.Signal{os.Interrupt, syscall.SIGTERM}
 	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
 		signals = append(signals, syscall.SIGHUP)
 	}
-	// signal.NotifyContext would allocate at the signal, while the loop still counts.
-	ctx, cancel := context.WithCancel(cmd.Context())
-	arrived := make(chan os.Signal, 1)
-	signal.Notify(arrived, signals...)
-	go func() {
-		<-arrived
-		cancel()
-	}()
-	return ctx, sync.OnceFunc(func() {
-		signal.Stop(arrived)
-		close(arrived)
-		cancel()
-	})
+	return signal.NotifyContext(cmd.Context(), signals...)
 }
 
 // Args accepts exactly n arguments, and otherwise shows the command's usage line.

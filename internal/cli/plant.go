@@ -59,6 +59,12 @@ func (f *PlantFlags) Case(p *problem.Problem, goal []float64) (sim.Case, error) 
 	return c, cmp.Or(Assign(c.Start, p.Model.States, "from", f.from), Assign(c.Params, p.Model.ParamNames(), "param", f.params))
 }
 
+// Given returns the values that --from gives the states, and 0 for those it leaves out.
+func (f *PlantFlags) Given(states []string) ([]float64, error) {
+	values := make([]float64, len(states))
+	return values, Assign(values, states, "from", f.from)
+}
+
 // Pairs shows values as --from takes them, to six digits.
 func Pairs(names []string, values []float64) string {
 	pairs := make([]string, len(values))

@@ -3,10 +3,11 @@ package cli
 import (
 	"encoding/json"
 	"io"
-	"math"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+
+	"github.com/ebbctl/ebbctl/runtime/record"
 )
 
 // WithJSON gives a command that calls [Report] its --json flag, and returns it.
@@ -30,15 +31,7 @@ func Report(cmd *cobra.Command, value any, text func(w io.Writer)) error {
 }
 
 // Number is a result that may be NaN or infinite, which JSON shows as null.
-type Number float64
-
-// MarshalJSON implements [json.Marshaler].
-func (n Number) MarshalJSON() ([]byte, error) {
-	if math.IsNaN(float64(n)) || math.IsInf(float64(n), 0) {
-		return []byte("null"), nil
-	}
-	return json.Marshal(float64(n))
-}
+type Number = record.Number
 
 // Named pairs names with values, for JSON.
 func Named(names []string, values []float64) map[string]Number {

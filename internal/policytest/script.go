@@ -24,7 +24,11 @@ func RunScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
 		RequireExplicitExec: true,
-		Cmds:                map[string]func(*testscript.TestScript, bool, []string){"policy": writePolicy, "status": expectStatus, "json": expectNumber},
+		Setup: func(env *testscript.Env) error { // so that no script reaches a loop of the user's
+			env.Setenv("EBBRUN_SOCKETS", env.WorkDir)
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"policy": writePolicy, "status": expectStatus, "json": expectNumber},
 	})
 }
 

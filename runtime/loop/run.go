@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -27,6 +28,13 @@ func (systemClock) SleepUntil(deadline time.Duration) { clock.SleepUntil(deadlin
 type Settings struct {
 	Duration time.Duration // 0 runs until a fault or the end of the context
 	Clock    Clock         // nil is the system's
+	Spin     time.Duration // wake this much early, and poll the clock until the deadline
+	Stats    *Stats        // where to count, such as memory that another process reads; nil is private
+
+	// Attend runs on the loop's thread after every tick, with that tick's fault, and
+	// every 5 ms between slow ticks, with nil. It may arm and halt the tick. The run
+	// ends if it returns an error, and goes on disarmed after a fault that it keeps.
+	Attend func(fault error) error
 }
 
 // Stats is what a run achieved. It holds no pointers.
@@ -46,8 +54,8 @@ func (s *Stats) Rate() float64 {
 	return float64(s.Ticks) / s.Elapsed.Seconds()
 }
 
-// longestNap bounds the time for which a slow loop overlooks the end of its context.
-const longestNap = 20 * time.Millisecond
+// longestNap bounds the time for which a slow loop overlooks its context and Attend.
+const longestNap = 5 * time.Millisecond
 
 // Run repeats the tick at its controller's rate, on the calling goroutine. A tick
 // whose period has passed is skipped, never made up for. Run returns nil after the
@@ -57,12 +65,15 @@ func Run(ctx context.Context, tick *Tick, s Settings) (stats *Stats, err error) 
 	if s.Clock == nil {
 		s.Clock = systemClock{}
 	}
+	if s.Attend == nil {
+		s.Attend = func(fault error) error { return fault }
+	}
+	stats = cmp.Or(s.Stats, new(Stats))
 	spareThreads()
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	defer clock.Sharpen()()
 
-	stats = new(Stats)
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	before := memory.Mallocs
@@ -88,13 +99,11 @@ func repeat(ctx context.Context, tick *Tick, s Settings, stats *Stats) error {
 		if n >= total {
 			deadline = s.Duration
 		}
-		now := s.Clock.Now() - start
-		for ; now < deadline && ctx.Err() == nil; now = s.Clock.Now() - start {
-			s.Clock.SleepUntil(start + min(deadline, now+longestNap))
-		}
+		woke, err := s.await(ctx, start+deadline)
+		now := woke - start
 		stats.Elapsed = max(now, deadline)
-		if ctx.Err() != nil || n >= total {
-			return nil //nolint:nilerr // being asked to stop is no fault
+		if err != nil || ctx.Err() != nil || n >= total {
+			return err // being asked to stop is no fault
 		}
 		stats.Late.Add(now - deadline)
 		due := min(max(n, int64(float64(now)/period)), total)
@@ -103,11 +112,27 @@ func repeat(ctx context.Context, tick *Tick, s Settings, stats *Stats) error {
 			return nil
 		}
 		stats.Ticks++
-		if err := tick.Step(n, now-deadline); err != nil {
+		if err := s.Attend(tick.Step(n, now-deadline)); err != nil {
 			stats.Elapsed += time.Duration(period) // the last tick's own
 			return err
 		}
 	}
+}
+
+// await returns the time, once the deadline has come or the run is to end.
+func (s *Settings) await(ctx context.Context, deadline time.Duration) (now time.Duration, err error) {
+	wake := deadline - s.Spin
+	for now = s.Clock.Now(); now < deadline && err == nil && ctx.Err() == nil; now = s.Clock.Now() {
+		switch {
+		case wake-now > longestNap:
+			// A nap that ended just before the deadline would make the tick late.
+			s.Clock.SleepUntil(min(now+longestNap, wake-longestNap/2))
+			err = s.Attend(nil)
+		case now < wake:
+			s.Clock.SleepUntil(wake)
+		}
+	}
+	return now, err
 }
 
 // spareThreads leaves idle threads with the scheduler. It would otherwise start

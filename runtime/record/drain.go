@@ -2,23 +2,27 @@ package record
 
 import (
 	"bytes"
+	"errors"
 	"io"
+	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/ebbctl/ebbctl/internal/clock"
 	"github.com/ebbctl/ebbctl/internal/table"
 )
 
 const drainPeriod = 20 * time.Millisecond
 
-// Drain writes the ring's rows to out as CSV, on a goroutine of its own that does
-// not allocate. The function that it returns writes the last rows, and reports how
-// many were lost in all, to a full ring or a failed write, and the first error.
-func Drain(out io.Writer, columns []string, ring *Ring) (stop func() (dropped int64, err error)) {
+// ErrBlocked means that the log's last rows could not be written in time.
+var ErrBlocked = errors.New("the file does not take the last rows")
+
+// Drain writes the ring's rows to out as CSV, on a goroutine of its own. The function
+// that it returns writes the last rows, for as long as out takes some within each span
+// of patience. It reports how many were lost in all, and the first error.
+func Drain(out io.Writer, columns []string, ring *Ring) (stop func(patience time.Duration) (dropped int64, err error)) {
 	var (
 		stopping atomic.Bool
-		popped   int64
+		popped   atomic.Int64
 	)
 	done := make(chan error, 1)
 	lines := &lineCounter{out: out}
@@ -26,32 +30,56 @@ func Drain(out io.Writer, columns []string, ring *Ring) (stop func() (dropped in
 	go func() {
 		for {
 			last := stopping.Load()
-			for ; ring.Pop(row); popped++ {
+			for ring.Pop(row) {
+				popped.Add(1)
 				_ = w.Write(row) // Flush reports the error too
 			}
 			if err := w.Flush(); last {
 				done <- err
 				return
 			}
-			clock.SleepUntil(clock.Now() + drainPeriod) // time.Sleep allocates now and then
+			time.Sleep(drainPeriod)
 		}
 	}()
-	return func() (int64, error) {
+	return func(patience time.Duration) (int64, error) {
 		stopping.Store(true)
-		err := <-done
-		written := max(0, lines.count-1) // less the header
-		return ring.Dropped() + popped - written, err
+		err := lines.await(done, patience)
+		written := max(0, lines.count.Load()-1) // less the header
+		return ring.Dropped() + ring.waiting() + popped.Load() - written, err
 	}
 }
 
 // lineCounter counts the lines that out has really taken.
 type lineCounter struct {
 	out   io.Writer
-	count int64
+	count atomic.Int64
 }
 
-func (c *lineCounter) Write(p []byte) (int, error) {
-	n, err := c.out.Write(p)
-	c.count += int64(bytes.Count(p[:n], []byte{'\n'}))
-	return n, err
+// Write hands over pieces that a pipe takes entirely or not at all,
+// so that the count is right even while a write is blocked.
+func (c *lineCounter) Write(p []byte) (written int, err error) {
+	const pipeBuffer = 4096
+	for piece := range slices.Chunk(p, pipeBuffer) {
+		n, err := c.out.Write(piece)
+		c.count.Add(int64(bytes.Count(piece[:n], []byte{'\n'})))
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// await returns what done gives, unless the count stands still for too long.
+func (c *lineCounter) await(done <-chan error, patience time.Duration) error {
+	for {
+		before := c.count.Load()
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(patience):
+			if c.count.Load() == before {
+				return ErrBlocked
+			}
+		}
+	}
 }

@@ -2,10 +2,13 @@ package record
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"math"
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 )
 
 func open(t *testing.T, memory []byte, width int) *Ring {
@@ -65,7 +68,7 @@ func TestDrainWritesEveryRow(t *testing.T) {
 	stop := Drain(&out, []string{"t", "x"}, ring)
 	ring.Push([]float64{0, math.Pi})
 	ring.Push([]float64{0.5, math.NaN()})
-	if dropped, err := stop(); dropped != 0 || err != nil || out.String() != "t,x\n0,3.141592653589793\n0.5,NaN\n" {
+	if dropped, err := stop(time.Minute); dropped != 0 || err != nil || out.String() != "t,x\n0,3.141592653589793\n0.5,NaN\n" {
 		t.Errorf("got %q, %d, %v", &out, dropped, err)
 	}
 }
@@ -89,7 +92,40 @@ func TestDrainCountsEveryLostRow(t *testing.T) {
 		ring.Push([]float64{1})
 	}
 	space := disk(len("t\n1\n1\n1\n"))
-	if dropped, err := Drain(&space, []string{"t"}, ring)(); dropped != 7 || !errors.Is(err, errFull) {
+	if dropped, err := Drain(&space, []string{"t"}, ring)(time.Minute); dropped != 7 || !errors.Is(err, errFull) {
 		t.Errorf("got %d, %v; want 7 rows lost to a full ring and a full disk", dropped, err)
+	}
+}
+
+func TestDrainGivesUpOnABlockedFile(t *testing.T) {
+	ring := open(t, make([]byte, RingSize(1, 8)), 1)
+	reader, writer := io.Pipe()
+	defer reader.Close() //nolint:errcheck // it cannot fail
+	ring.Push([]float64{1})
+	stop := Drain(writer, []string{"t"}, ring)
+	for ring.waiting() > 0 {
+		time.Sleep(time.Millisecond)
+	}
+	for range 20 {
+		ring.Push([]float64{1})
+	}
+	if dropped, err := stop(200 * time.Millisecond); dropped != 21 || !errors.Is(err, ErrBlocked) {
+		t.Errorf("got %d, %v; want all 21 rows lost", dropped, err)
+	}
+}
+
+func TestHistoryKeepsTheNewestRows(t *testing.T) {
+	h, err := OpenHistory(make([]byte, RingSize(1, 4)), 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{"[]", "[[0]]", "[[0] [1]]", "[[0] [1] [2]]", "[[1] [2] [3]]", "[[2] [3] [4]]"} {
+		if got := fmt.Sprint(h.Before(h.Mark(), 9)); got != want {
+			t.Errorf("after %d rows: got %s, want %s", i, got, want)
+		}
+		h.Push([]float64{float64(i)})
+	}
+	if got := fmt.Sprint(h.Before(5, 1), h.Before(5, 9), h.Before(2, 9)); got != "[[4]] [[3] [4]] []" {
+		t.Errorf("from earlier marks: got %s", got)
 	}
 }

@@ -3,6 +3,7 @@ package record
 import (
 	"errors"
 	"math/bits"
+	"slices"
 	"sync/atomic"
 	"unsafe"
 )
@@ -74,6 +75,52 @@ func (r *Ring) Pop(dst []float64) bool {
 // Dropped returns the number of rows that found the ring full.
 func (r *Ring) Dropped() int64 { return int64(r.dropped.Load()) }
 
+func (r *Ring) waiting() int64 { return int64(r.pushed.Load() - r.popped.Load()) }
+
 func (r *Ring) slot(n uint32) []float64 {
 	return r.values[int(n&(r.rows-1))*r.width:][:r.width]
+}
+
+// History keeps the newest rows of one producer, for any number of readers. Its memory
+// is that of a [Ring].
+type History struct{ ring *Ring }
+
+// OpenHistory is like [OpenRing].
+func OpenHistory(memory []byte, width int) (History, error) {
+	ring, err := OpenRing(memory, width)
+	return History{ring}, err
+}
+
+// Push adds a copy of row in place of the oldest. It does not allocate or block.
+func (h History) Push(row []float64) {
+	r := h.ring
+	n := r.pushed.Load()
+	copy(r.slot(n), row)
+	if n < r.rows {
+		r.popped.Store(max(r.popped.Load(), n+1)) // here, the number of slots ever filled
+	}
+	r.pushed.Store(n + 1)
+}
+
+// Mark returns the present place in the history. It does not allocate or block.
+func (h History) Mark() uint32 { return h.ring.pushed.Load() }
+
+// Before returns up to count rows that precede a mark, oldest first. It leaves out
+// those that have been overwritten.
+func (h History) Before(mark uint32, count int) [][]Number {
+	r := h.ring
+	var rows [][]Number
+	for n := mark - 1; len(rows) < count; n-- {
+		row := make([]Number, r.width)
+		for i, v := range r.slot(n) {
+			row[i] = Number(v)
+		}
+		// The producer may be writing the oldest slot.
+		if r.pushed.Load()-n >= r.rows || n&(r.rows-1) >= r.popped.Load() {
+			break
+		}
+		rows = append(rows, row)
+	}
+	slices.Reverse(rows)
+	return rows
 }

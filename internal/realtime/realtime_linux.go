@@ -1,0 +1,98 @@
+package realtime
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// longestBurst is how long a real-time thread may run without sleeping, before the
+// kernel kills its process.
+const longestBurst = time.Second
+
+// RaiseProcess gives every thread a real-time priority, which later threads inherit.
+// Go's scheduler and collector make threads wait for each other, so one that had no
+// such priority would pass the machine's load on to those that have.
+func RaiseProcess(priority int) error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_RTTIME, &limit); err != nil {
+		return err
+	}
+	limit.Max = min(limit.Max, uint64(longestBurst.Microseconds()))
+	limit.Cur = limit.Max
+	if err := unix.Setrlimit(unix.RLIMIT_RTTIME, &limit); err != nil {
+		return fmt.Errorf("a limit on real-time CPU use: %w", err)
+	}
+	// A thread that is not raised yet may start another meanwhile.
+	for raised, more := map[int]bool{}, true; more; {
+		threads, err := os.ReadDir("/proc/self/task")
+		if err != nil {
+			return fmt.Errorf("real-time priority: %w", err)
+		}
+		more = false
+		for _, thread := range threads {
+			if id, _ := strconv.Atoi(thread.Name()); !raised[id] {
+				raised[id], more = true, true
+				if err := schedule(id, unix.SCHED_RR, priority); err != nil && !errors.Is(err, unix.ESRCH) {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// RaiseThread runs the calling thread, which must be locked, under SCHED_FIFO.
+func RaiseThread(priority int) error { return schedule(0, unix.SCHED_FIFO, priority) }
+
+func schedule(thread int, policy uint32, priority int) error {
+	err := unix.SchedSetAttr(thread, &unix.SchedAttr{Policy: policy, Priority: uint32(priority)}, 0)
+	if err != nil {
+		return fmt.Errorf("real-time priority (%w): allow rtprio 99 in /etc/security/limits.conf, or use the systemd unit", err)
+	}
+	return nil
+}
+
+// Pin keeps the calling thread, which must be locked, on one core.
+func Pin(core int) error {
+	var set unix.CPUSet
+	set.Set(core)
+	if err := unix.SchedSetaffinity(0, &set); err != nil {
+		return fmt.Errorf("this process cannot run on core %d: %w", core, err)
+	}
+	return nil
+}
+
+// LockMemory keeps the program, and every page that the process has mapped so far, in
+// RAM. Call it again after the heap has grown.
+//
+// With MCL_FUTURE, Go would crash when its heap grew past RLIMIT_MEMLOCK. Without
+// MCL_ONFAULT, tens of megabytes that Go only reserves would become resident.
+func LockMemory() error {
+	if err := unix.Mlockall(unix.MCL_CURRENT | unix.MCL_ONFAULT); err != nil {
+		return fmt.Errorf("locked memory (%w): allow memlock unlimited in /etc/security/limits.conf, or use the systemd unit", err)
+	}
+	// The code that switches off has not run yet, and must not wait for the disk.
+	maps, _ := os.ReadFile("/proc/self/maps")
+	for line := range strings.Lines(string(maps)) {
+		var start, end uintptr
+		if _, err := fmt.Sscanf(line, "%x-%x r-xp", &start, &end); err == nil {
+			_, _, _ = unix.Syscall(unix.SYS_MLOCK, start, end-start, 0) // at worst they are locked when first used
+			break
+		}
+	}
+	return nil
+}
+
+// StayAwake keeps the cores out of sleep states that are slow to leave, until the
+// function that it returns is called. Only root may ask, and a Pi has no such states.
+func StayAwake() (release func()) {
+	f, _ := os.OpenFile("/dev/cpu_dma_latency", os.O_WRONLY, 0) // a nil file fails each call
+	_, _ = f.Write(make([]byte, 4))
+	return func() { _ = f.Close() }
+}

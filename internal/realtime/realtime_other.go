@@ -1,0 +1,20 @@
+//go:build !linux
+
+package realtime
+
+import "errors"
+
+// RaiseProcess needs Linux.
+func RaiseProcess(int) error { return errors.ErrUnsupported }
+
+// RaiseThread needs Linux.
+func RaiseThread(int) error { return errors.ErrUnsupported }
+
+// Pin needs Linux.
+func Pin(int) error { return errors.ErrUnsupported }
+
+// LockMemory needs Linux.
+func LockMemory() error { return errors.ErrUnsupported }
+
+// StayAwake does nothing on this system.
+func StayAwake() (release func()) { return func() {} }

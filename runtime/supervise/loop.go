@@ -1,0 +1,225 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/ebbctl/ebbctl/internal/clock"
+	"github.com/ebbctl/ebbctl/internal/realtime"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// loopVariable is set in the environment of the loop process.
+const loopVariable = "EBBRUN_LOOP_PROCESS"
+
+// IsLoop reports whether [Run] started this process.
+func IsLoop() bool { return os.Getenv(loopVariable) != "" }
+
+// ticker is the loop process.
+type ticker struct {
+	settings   Settings
+	memory     *memory
+	pipe       *pipe
+	plant      Plant
+	tick       *loop.Tick
+	columns    []string
+	supervisor listener
+	signals    <-chan os.Signal
+	orphaned   atomic.Bool
+	stop       context.CancelFunc
+}
+
+// Loop is the whole of the loop process. The supervisor reports how the run ended, so
+// Loop returns an error only if that has died.
+func Loop(world World) error {
+	// Ticks make no garbage, but Go would still collect every two minutes.
+	debug.SetGCPercent(-1)
+	shareProcessors()
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	signals, _ := catchSignals()
+	file, pipe := inherited()
+	t := &ticker{pipe: pipe, signals: signals}
+
+	var j job
+	if pipe.receive(&j) != nil {
+		return nil //nolint:nilerr // the supervisor gave up, and has said why
+	}
+	lacks, err := t.open(world, &j, file)
+	if t.plant.Close != nil {
+		defer t.plant.Close()
+	}
+	if pipe.send(answerTo(err, lacks...)) != nil || err != nil || pipe.receive(new(job)) != nil {
+		return nil //nolint:nilerr // likewise
+	}
+	return t.run()
+}
+
+// shareProcessors lets a thread that must be punctual find one of Go's processors free,
+// whatever the process's other goroutines do.
+func shareProcessors() { runtime.GOMAXPROCS(4) }
+
+// open gets everything ready for the first tick.
+func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err error) {
+	t.settings = j.Settings
+	setup := &Setup{files: j.Files, inLoop: true}
+	if err := setup.load(j.Settings.Policy, j.Settings.Rate); err != nil {
+		return nil, err
+	}
+	t.columns = loop.Columns(setup.Problem)
+	if t.memory, err = mapMemory(file, &t.settings, len(t.columns)); err != nil {
+		return nil, err
+	}
+	setup.Shared, t.supervisor.pulse = t.memory.world[:], &t.memory.supervisorPulse
+	if t.plant, err = world.Open(setup); err != nil {
+		return nil, err
+	}
+	config := t.plant.Config
+	config.Problem, config.Controller, config.Log = setup.Problem, setup.Controller, t.memory.record
+	if t.tick, err = loop.NewTick(config); err != nil {
+		return nil, err
+	}
+	return t.becomePunctual()
+}
+
+func (t *ticker) becomePunctual() (lacks []string, err error) {
+	s := &t.settings
+	if err := realtime.LockMemory(); err != nil {
+		lacks = append(lacks, err.Error())
+	}
+	if s.Priority > 0 {
+		if err := raise(s.Priority-1, s.Priority); err != nil {
+			lacks = append(lacks, err.Error())
+		} else if t.plant.Clock == nil {
+			t.plant.Clock = new(breather)
+		}
+	}
+	if s.Core != nil {
+		err = realtime.Pin(*s.Core)
+	}
+	return lacks, err
+}
+
+// raise gives real-time priorities to the process, and to the calling thread.
+func raise(process, thread int) error {
+	if err := realtime.RaiseProcess(process); err != nil {
+		return err
+	}
+	return realtime.RaiseThread(thread)
+}
+
+func (t *ticker) run() error {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	t.stop = stop
+	t.serveSupervisor()
+	limitGarbage()
+	if t.settings.Simulated {
+		t.tick.Arm()
+		t.memory.armed.Store(true)
+	}
+	s := &t.settings
+	_, fault := loop.Run(ctx, t.tick, loop.Settings{Duration: s.Duration, Spin: s.Spin, Clock: t.plant.Clock, Stats: &t.memory.stats, Attend: t.attend})
+	if fault != nil {
+		t.publish(fault)
+	}
+	t.memory.armed.Store(false)
+	t.memory.ended.Store(true)
+	if fault != nil && t.orphaned.Load() {
+		trip := t.memory.lastTrip(s.Rate, t.columns)
+		return fmt.Errorf("%w\n%s", trip, trip.Table())
+	}
+	return nil
+}
+
+// limitGarbage lets the collector run after all, once megabytes of garbage have piled
+// up. Only the messages of faults and refusals make any, so the outputs are off then.
+func limitGarbage() {
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	debug.SetMemoryLimit(int64(m.Sys-m.HeapReleased) + 4<<20)
+}
+
+// serveSupervisor notices the supervisor's death, which closes the pipe.
+func (t *ticker) serveSupervisor() {
+	var j job
+	started := make(chan struct{})
+	go func() {
+		close(started)
+		for t.pipe.receive(&j) == nil {
+		}
+		t.orphaned.Store(true)
+	}()
+	<-started
+}
+
+// attend runs between ticks. Unless something is wrong, it does not allocate or block.
+func (t *ticker) attend(fault error) error {
+	m, armed := t.memory, t.memory.armed.Load()
+	m.loopPulse.Add(1)
+	if silence := t.supervisor.listen(clock.Now()); armed && fault == nil && silence >= t.settings.Timeout {
+		fault = errors.Join(t.tick.Halt(), loop.Faultf(SupervisorHung, "the supervisor gave no sign of life for %v", t.settings.Timeout))
+	}
+	if armed && fault != nil {
+		// If halting fails again, only the supervisor can stop the motors.
+		if t.settings.Simulated || t.tick.Halt() != nil {
+			return fault
+		}
+		t.publish(fault)
+		m.armed.Store(false)
+	}
+	select {
+	case signal := <-t.signals:
+		m.signal.Store(uint32(signal.(syscall.Signal)))
+		t.stop()
+	default:
+	}
+	switch {
+	case t.orphaned.Load():
+		return errOrphaned
+	case m.quit.Load():
+		t.stop()
+	default:
+		t.takeOrder()
+	}
+	return nil
+}
+
+var errOrphaned = loop.Faultf(SupervisorDied, "the supervisor has died")
+
+func (t *ticker) publish(fault error) {
+	trip := &t.memory.trip
+	guard, reason := describe(fault)
+	trip.guard.set(guard)
+	trip.reason.set(reason)
+	trip.mark = t.memory.history.Mark()
+	t.memory.trips.Add(1)
+}
+
+// breather is the system's clock, for a real-time thread. If the ticks leave no time to
+// sleep, it makes some: the kernel would take the thread for stuck, and kill it.
+type breather struct{ rested time.Duration }
+
+func (b *breather) Now() time.Duration {
+	const longestRun, breath = 50 * time.Millisecond, time.Millisecond
+	if now := clock.Now(); now-b.rested < longestRun {
+		return now
+	}
+	b.SleepUntil(clock.Now() + breath)
+	return clock.Now()
+}
+
+func (b *breather) SleepUntil(deadline time.Duration) {
+	const shortest = 5 * time.Microsecond // any less may pass before the thread sleeps
+	sleeps := deadline-clock.Now() > shortest
+	if clock.SleepUntil(deadline); sleeps {
+		b.rested = clock.Now()
+	}
+}

@@ -1,0 +1,86 @@
+package supervise
+
+import (
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// verb is something that the loop does between two ticks. To add one, give it a case
+// in [ticker.obey], and an entry in [supervisor.answer] that calls [supervisor.order].
+type verb uint32
+
+const (
+	arm verb = iota
+	disarm
+)
+
+// maxValues is far more than a plant has states.
+const maxValues = 1024
+
+// order is the command block. It is the supervisor's while posted equals done, and
+// otherwise the loop's.
+type order struct {
+	posted, done atomic.Uint32
+	verb         verb
+	count        uint32
+	values       [maxValues]float64
+	refusal      text
+}
+
+var errEnded = errors.New("the loop has ended")
+
+// order has the loop do something, and returns its refusal, if any. The caller holds
+// s.ordering. The wait is bounded, because a loop that hangs is killed.
+func (s *supervisor) order(v verb, values []float64) error {
+	o := &s.memory.order
+	if o.done.Load() != o.posted.Load() {
+		return errEnded
+	}
+	o.verb, o.count = v, uint32(copy(o.values[:], values))
+	for number := o.posted.Add(1); o.done.Load() != number; {
+		select {
+		case <-s.over:
+			return errEnded
+		case <-time.After(time.Millisecond):
+		}
+	}
+	if o.refusal.length > 0 {
+		return errors.New(o.refusal.String())
+	}
+	return nil
+}
+
+// takeOrder carries out the order that waits, if one does.
+func (t *ticker) takeOrder() {
+	o := &t.memory.order
+	number := o.posted.Load()
+	if number == o.done.Load() {
+		return
+	}
+	var values []float64
+	if o.count > 0 {
+		values = o.values[:o.count]
+	}
+	o.refusal.set("")
+	if err := t.obey(o.verb, values); err != nil {
+		o.refusal.set(err.Error())
+	}
+	t.memory.armed.Store(t.tick.Frame().Armed)
+	o.done.Store(number)
+}
+
+func (t *ticker) obey(v verb, _ []float64) error {
+	switch v {
+	case arm:
+		if !t.settings.Simulated {
+			return loop.Faultf(loop.OtherError, "only a simulation can be armed")
+		}
+		t.tick.Arm()
+	case disarm:
+		return t.tick.Halt()
+	}
+	return nil
+}

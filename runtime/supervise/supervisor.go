@@ -1,0 +1,213 @@
+package supervise
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/ebbctl/ebbctl/runtime/loop"
+	"github.com/ebbctl/ebbctl/runtime/record"
+)
+
+// supervisor is the process that starts the loop.
+type supervisor struct {
+	settings Settings
+	memory   *memory
+	process  *exec.Cmd
+	pipe     *pipe
+	exited   chan struct{} // the loop process has been waited for
+	over     chan struct{} // it has exited, or been killed
+	hung     atomic.Bool
+	motors   motors
+	notices  *notices
+	lacks    []string
+	columns  []string
+
+	ordering sync.Mutex // for the command block
+	swapping sync.Mutex // for the pipe
+
+	mutex    sync.Mutex // for the rest
+	setup    *Setup     // of the policy that runs
+	trips    uint32
+	trip     *Trip // since the last arming
+	waiting  *wait
+	wasArmed bool
+	refusal  string
+}
+
+// Run supervises a loop until its duration has passed, a signal or the end of ctx stops
+// it, or it fails. The outputs are off by then. If the loop started, Run returns its
+// last status even beside an error. A fault since the last arming is a [*Trip].
+func Run(ctx context.Context, world World, settings Settings) (*Status, error) {
+	shareProcessors()
+	s := &supervisor{settings: settings, exited: make(chan struct{}), over: make(chan struct{})}
+	process, file, pipe, err := spawn() // first, so that both programs start up at once
+	if err != nil {
+		return nil, fmt.Errorf("starting the loop process: %w", err)
+	}
+	s.process, s.pipe = process, pipe
+	go func() {
+		_ = process.Wait() // ProcessState says how it ended
+		close(s.exited)
+	}()
+	defer func() {
+		_, _ = file.Close(), pipe.close()
+		s.awaitExit()
+	}()
+
+	from, err := s.prepare(world, file)
+	if err != nil {
+		return nil, err
+	}
+	socket, err := listen(settings.Socket)
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close() //nolint:errcheck // the next run removes a socket that stays
+	if s.lacks, err = pipe.ask(job{Settings: s.settings, Files: s.setup.files}); err != nil {
+		return nil, err
+	}
+	closeLog, err := s.openLog()
+	if err != nil {
+		return nil, err
+	}
+
+	s.notices = newNotices(settings.Notices)
+	defer s.notices.close()
+	stopped, offErr := s.supervise(ctx, socket, from)
+	status := s.status()
+	status.Stopped = stopped
+	dropped, logErr := closeLog()
+	status.Dropped = dropped
+	return status, errors.Join(s.verdict(status), offErr, logErr)
+}
+
+// prepare reads and checks everything, before any output is on or any file is written.
+func (s *supervisor) prepare(world World, file *os.File) (from []float64, err error) {
+	s.setup = &Setup{files: map[string][]byte{}}
+	if err := s.setup.load(s.settings.Policy, s.settings.Rate); err != nil {
+		return nil, err
+	}
+	if err := s.settings.fillIn(s.setup.Controller.Rate()); err != nil {
+		return nil, err
+	}
+	if s.settings.From != nil {
+		if from, err = s.settings.From(s.setup.Policy.States); err != nil {
+			return nil, err
+		}
+	}
+	s.columns = loop.Columns(s.setup.Problem)
+	if s.memory, err = mapMemory(file, &s.settings, len(s.columns)); err != nil {
+		return nil, err
+	}
+	s.setup.Shared = s.memory.world[:]
+	s.motors.Cutoff, err = world.Secure(s.setup)
+	return from, err
+}
+
+// openLog starts the log, if one is named. The file grows in place, so that a power cut
+// leaves the rows before it.
+func (s *supervisor) openLog() (closeLog func() (dropped int64, err error), err error) {
+	if s.settings.Log == "" {
+		return func() (int64, error) { return 0, nil }, nil
+	}
+	file, err := os.Create(s.settings.Log)
+	if err != nil {
+		return nil, err
+	}
+	stop := record.Drain(file, s.columns, s.memory.log)
+	return func() (int64, error) {
+		dropped, err := stop(longTimeout)
+		if err = cmp.Or(err, file.Close()); err != nil {
+			err = fmt.Errorf("the log is incomplete: %w", err)
+		}
+		return dropped, err
+	}, nil
+}
+
+// supervise lets the loop tick. However it ends, the loop is gone and the outputs are off.
+func (s *supervisor) supervise(ctx context.Context, socket net.Listener, from []float64) (signal string, err error) {
+	signals, release := catchSignals()
+	defer release()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer func() {
+		cancel()
+		err = s.shutDown()
+		if number := s.memory.signal.Load(); number != 0 {
+			signal = cmp.Or(signal, signalName(syscall.Signal(number)))
+		}
+	}()
+
+	for _, lack := range s.lacks {
+		s.notices.printf("running without %s", lack)
+	}
+	watching := make(chan struct{})
+	go s.watch(watching)
+	<-watching
+	_ = s.pipe.send(job{}) // if the loop has died, the watch says so
+	go s.serve(ctx, socket)
+	go s.tellSystemd(ctx)
+	if !s.settings.Simulated {
+		go s.reportTrips(ctx)
+		go s.greet(ctx, from)
+	}
+	select {
+	case arrived := <-signals:
+		signal = signalName(arrived.(syscall.Signal))
+	case <-ctx.Done():
+	case <-s.exited:
+	case <-s.over:
+	}
+	return signal, nil
+}
+
+// shutDown drops the enable line, ends the loop, and then switches off whatever it left on.
+func (s *supervisor) shutDown() error {
+	err := s.motors.disableForGood()
+	s.memory.quit.Store(true)
+	select {
+	case <-s.exited:
+	case <-s.over:
+		s.awaitExit()
+	}
+	return errors.Join(err, s.motors.switchOff())
+}
+
+// awaitExit waits until the loop's GPIO lines are free, but not for a process that is
+// stuck in the kernel.
+func (s *supervisor) awaitExit() {
+	select {
+	case <-s.exited:
+	case <-time.After(longTimeout):
+		_ = s.process.Process.Kill() // it fails if the process has just ended
+	}
+}
+
+// verdict returns the reason why the run counts as failed, if it does.
+func (s *supervisor) verdict(status *Status) error {
+	switch {
+	case s.memory.ended.Load():
+	case s.hung.Load():
+		status.Trip = s.tripNow(LoopHung, "the loop gave no sign of life, and was killed")
+	default:
+		status.Trip = s.tripNow(LoopDied, fmt.Sprintf("the loop process ended (%v)", s.process.ProcessState))
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	switch {
+	case status.Trip != nil:
+		return status.Trip
+	case s.settings.Arm && !s.settings.Simulated && !s.wasArmed:
+		return fmt.Errorf("it never armed: %s", cmp.Or(status.Refusal, "the run was too short"))
+	}
+	return nil
+}

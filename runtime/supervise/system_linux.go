@@ -1,0 +1,111 @@
+package supervise
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// spawn starts the loop process. It returns the file that they are to share, and a pipe to it.
+func spawn() (*exec.Cmd, *os.File, *pipe, error) {
+	fd, err := unix.MemfdCreate("ebbrun", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	shared := os.NewFile(uintptr(fd), "shared memory")
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, nil, errors.Join(err, shared.Close())
+	}
+	ours, theirs := os.NewFile(uintptr(ends[0]), "pipe"), os.NewFile(uintptr(ends[1]), "pipe")
+	defer theirs.Close() //nolint:errcheck // the child has its own
+
+	start := func(path string, args []string) (*exec.Cmd, error) {
+		cmd := &exec.Cmd{
+			Path: path, Args: args, Env: append(os.Environ(), loopVariable+"=1"),
+			Stderr: os.Stderr, ExtraFiles: []*os.File{shared, theirs},
+			// In a group of its own, no one signal kills or stops both processes.
+			SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
+		}
+		return cmd, cmd.Start()
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, nil, nil, errors.Join(err, shared.Close(), ours.Close())
+	}
+	cmd, err := start(self, os.Args)
+	if errors.Is(err, unix.ENOEXEC) {
+		cmd, err = start(emulated(self))
+	}
+	if err != nil {
+		return nil, nil, nil, errors.Join(err, shared.Close(), ours.Close())
+	}
+	return cmd, shared, &pipe{file: ours}, nil
+}
+
+// emulated returns the command that the kernel ran to start this process. If the kernel
+// cannot execute our own file, that is an emulator such as qemu-user, with its options.
+// An emulator disguises /proc/self, but not the entries of the threads.
+func emulated(self string) (path string, args []string) {
+	thread := fmt.Sprintf("/proc/self/task/%d/", os.Getpid())
+	line, _ := os.ReadFile(thread + "cmdline")
+	args = strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	return thread + "exe", slices.Concat(args[:max(0, len(args)-len(os.Args))], []string{self}, os.Args[1:])
+}
+
+// inherited returns the loop process's side of what spawn made.
+func inherited() (*os.File, *pipe) {
+	signal.Ignore(unix.SIGTTOU) // so that it may write to the terminal from its own group
+	return os.NewFile(3, "shared memory"), &pipe{file: os.NewFile(4, "pipe")}
+}
+
+func mapFile(file *os.File, size int) ([]byte, error) {
+	if err := file.Truncate(int64(size)); err != nil {
+		return nil, err
+	}
+	return unix.Mmap(int(file.Fd()), 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_POPULATE)
+}
+
+// catchSignals takes over the signals that would end or suspend the process with its
+// outputs on. A closed pipe becomes a failed write.
+func catchSignals() (arrived <-chan os.Signal, release func()) {
+	signals := []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGQUIT, unix.SIGABRT, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU}
+	if !signal.Ignored(unix.SIGHUP) { // as it is under nohup
+		signals = append(signals, unix.SIGHUP)
+	}
+	signal.Ignore(unix.SIGPIPE)
+	c := make(chan os.Signal, 1)
+	signal.Notify(c, signals...)
+	return c, func() { signal.Stop(c) }
+}
+
+func signalName(s syscall.Signal) string { return unix.SignalName(s) }
+
+// listenPrivately makes a socket that no other user can open at any moment.
+func listenPrivately(path string) (net.Listener, error) {
+	config := net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) (err error) {
+		_ = c.Control(func(fd uintptr) { err = unix.Fchmod(int(fd), 0o600) }) // the socket is open
+		return err
+	}}
+	return config.Listen(context.Background(), "unix", path)
+}
+
+// private reports whether only this user can add to a folder.
+func private(info fs.FileInfo) bool {
+	return info.IsDir() && info.Mode()&0o022 == 0 && int(info.Sys().(*syscall.Stat_t).Uid) == os.Geteuid()
+}
+
+// close ends the other side's wait, even while a read of ours is blocked.
+func (p *pipe) close() error {
+	return errors.Join(unix.Shutdown(int(p.file.Fd()), unix.SHUT_RDWR), p.file.Close())
+}

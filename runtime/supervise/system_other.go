@@ -1,0 +1,23 @@
+//go:build !linux
+
+package supervise
+
+import (
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+var errSystem = errors.New("the real-time loop needs Linux; ebbctl sim runs anywhere")
+
+func spawn() (*exec.Cmd, *os.File, *pipe, error)   { return nil, nil, nil, errSystem }
+func inherited() (*os.File, *pipe)                 { return nil, new(pipe) }
+func mapFile(*os.File, int) ([]byte, error)        { return nil, errSystem }
+func catchSignals() (<-chan os.Signal, func())     { return nil, func() {} }
+func signalName(s syscall.Signal) string           { return s.String() }
+func listenPrivately(string) (net.Listener, error) { return nil, errSystem }
+func private(fs.FileInfo) bool                     { return false }
+func (*pipe) close() error                         { return nil }

@@ -1,0 +1,118 @@
+package supervise
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/ebbctl/ebbctl/internal/embedded"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/control"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// World is something to control. Each process calls one of its methods.
+type World interface {
+	// Secure runs first, in the supervisor. It reads the world's files, and takes hold
+	// of whatever stops the motors without the loop.
+	Secure(*Setup) (Cutoff, error)
+	// Open runs in the loop process, and leaves the outputs off.
+	Open(*Setup) (Plant, error)
+}
+
+// Cutoff is the supervisor's own hold on the motors. Any of its fields may be nil.
+// Its functions are called one at a time.
+type Cutoff struct {
+	// Enable is raised only while the loop is armed.
+	Enable interface {
+		On() error
+		Halt() error
+	}
+	// SwitchOff stops every output, once the loop has ended or hangs.
+	SwitchOff func() error
+	// Refusal is a reason never to arm.
+	Refusal error
+}
+
+// Plant is a world as the loop process sees it.
+type Plant struct {
+	// Config needs at least its World. Problem, Controller and Log are filled in.
+	Config loop.Config
+	// Clock replaces the system's, for a world that sets the pace itself.
+	Clock loop.Clock
+	// Close, if set, runs after the last Halt. The supervisor may be dead by then.
+	Close func()
+}
+
+// SharedSize is the length of [Setup.Shared].
+const SharedSize = 4096
+
+// Setup is what a world is built from. It is the same in both processes.
+type Setup struct {
+	Policy     *policy.Policy
+	Problem    *problem.Problem
+	Controller *control.Controller
+	// Shared is zeroed memory that both processes see, for the world's own use.
+	Shared []byte
+
+	files  map[string][]byte
+	inLoop bool
+}
+
+// maxFileBytes is the size of the largest policy.
+const maxFileBytes = 256 << 20
+
+// ReadFile returns a file's contents. In the loop process they are the bytes that the
+// supervisor read, so both agree even if the file changes, or is a pipe.
+func (s *Setup) ReadFile(path string) ([]byte, error) {
+	if data, ok := s.files[path]; ok {
+		return data, nil
+	}
+	if s.inLoop {
+		return nil, fmt.Errorf("supervise: the world must read %s in Secure first", path)
+	}
+	data, err := ReadFile(path)
+	if err == nil {
+		s.files[path] = data
+	}
+	return data, err
+}
+
+// ReadFile is [os.ReadFile], but refuses what is too large to be a policy.
+func ReadFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // only read
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
+	}
+	return data, err
+}
+
+// load reads the policy at path, for the given rate or else its own.
+func (s *Setup) load(path string, rate float64) error {
+	data, err := s.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := s.decode(data, rate); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+func (s *Setup) decode(data []byte, rate float64) (err error) {
+	if s.Policy, err = policy.Read(bytes.NewReader(data)); err != nil {
+		return err
+	}
+	if s.Problem, err = embedded.Problem(s.Policy); err != nil {
+		return err
+	}
+	s.Controller, err = control.New(s.Policy, control.Settings{Rate: rate, Model: s.Problem.Model})
+	return err
+}

@@ -89,6 +89,9 @@ func (c *Controller) Fits(m *plant.Model) error {
 	return nil
 }
 
+// Policy returns the policy that it runs.
+func (c *Controller) Policy() *policy.Policy { return c.policy }
+
 // Rate returns the ticks a second at which Step must be called.
 func (c *Controller) Rate() float64 { return c.rate }
 

@@ -40,12 +40,24 @@ type Bounds struct {
 
 // Check implements [Guard].
 func (b *Bounds) Check(f *Frame) error {
-	for i, limit := range b.Limits {
-		if x := f.X[i]; x < limit.Low || x > limit.High {
-			return Faultf(b.Name, "%s = %.6g is outside [%g, %g]", b.States[i], x, limit.Low, limit.High)
-		}
+	if i := b.crossed(f.X); i >= 0 {
+		return b.fault(f.X, i)
 	}
 	return nil
+}
+
+// crossed returns the first state that is outside its interval, or -1.
+func (b *Bounds) crossed(x []float64) int {
+	for i, limit := range b.Limits {
+		if x[i] < limit.Low || x[i] > limit.High {
+			return i
+		}
+	}
+	return -1
+}
+
+func (b *Bounds) fault(x []float64, i int) error {
+	return Faultf(b.Name, "%s = %.6g is outside [%.6g, %.6g]", b.States[i], x[i], b.Limits[i].Low, b.Limits[i].High)
 }
 
 // checkFinite comes before any guard, because NaN passes every comparison with a limit.

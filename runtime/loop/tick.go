@@ -21,7 +21,9 @@ type Config struct {
 	Estimator    Estimator
 	Measurements int
 
-	Guards []Guard
+	Guards     []Guard
+	Thresholds Thresholds // for [Watch]
+	stillness  *stillness
 
 	// Log receives a row of [Columns] at the end of each tick, such as
 	// record.Ring.Push does. It must not allocate, block or keep the row.
@@ -43,6 +45,10 @@ type Tick struct {
 	row    []float64 // frame.X and frame.U lie within it
 	last   int64     // the number of the last step; -1 before the first
 	fresh  bool      // the controller has not stepped since arming, so it has missed nothing
+
+	fault      *Fault
+	interlocks []Interlock
+	proposed   []float64 // the state that arming would begin from
 }
 
 // NewTick returns a tick that is not armed.
@@ -59,15 +65,15 @@ func NewTick(c Config) (*Tick, error) {
 		c.Estimator, c.Measurements = direct{}, n
 	}
 	c.Guards = append([]Guard{&Bounds{StateLimit, model.States, c.Problem.StateLimits}}, c.Guards...)
-	k := &Tick{config: c, row: make([]float64, 1+n+m+1), last: -1}
+	k := &Tick{config: c, row: make([]float64, 1+n+m+1), last: -1, proposed: make([]float64, n)}
+	for _, part := range []any{c.World, c.Estimator} {
+		k.addInterlock(part)
+	}
+	for _, guard := range c.Guards {
+		k.addInterlock(guard)
+	}
 	k.frame = Frame{Y: make([]Measurement, c.Measurements), X: k.row[1:][:n:n], U: k.row[1+n:][:m:m]}
 	return k, nil
-}
-
-// Arm resets the controller and lets the next step drive the outputs.
-func (k *Tick) Arm() {
-	k.config.Controller.Reset()
-	k.frame.Armed, k.fresh = true, true
 }
 
 // Halt switches the outputs off until the next [Tick.Arm].
@@ -101,7 +107,7 @@ func (k *Tick) Step(n int64, late time.Duration) (err error) {
 	k.last = n
 	f.T, f.Dt, f.Late = float64(n)/rate, float64(periods)/rate, float64(late)/1e9
 	if err = k.act(periods - 1); err != nil {
-		err = errors.Join(err, k.Halt())
+		err = k.Trip(err)
 	}
 	if k.config.Log != nil {
 		k.row[0], k.row[len(k.row)-1] = f.T, float64(late)/1e3
@@ -120,6 +126,7 @@ func (k *Tick) act(missed int64) (err error) {
 		return asFault(OtherError, err)
 	}
 	if !f.Armed {
+		c.stillness.observe(f)
 		return nil
 	}
 	if err := checkFinite(f, c.Problem.Model.States); err != nil {

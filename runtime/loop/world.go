@@ -40,6 +40,21 @@ type Guard interface {
 	Check(f *Frame) error
 }
 
+// Reckoner is an [Estimator] that knows of some states only how they change.
+type Reckoner interface {
+	Estimator
+	// Reckoned says which states those are.
+	Reckoned() []bool
+	// Place sets them to their entries of x, at arming. It must not allocate or block.
+	Place(x []float64)
+}
+
+// Interlock is a [World], an [Estimator] or a [Guard] that can refuse arming.
+type Interlock interface {
+	// Blocks returns a standing reason not to arm, or nil. It must not allocate or block.
+	Blocks() *Fault
+}
+
 // direct is the estimator for a world that measures the state itself.
 type direct struct{}
 

@@ -1,0 +1,95 @@
+package estimate
+
+import (
+	"errors"
+	"math"
+
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// Unsettled names the refusal to arm a filter that is not yet sure of the state.
+const Unsettled = "unsettled"
+
+var (
+	errStarting = &loop.Fault{Guard: Unsettled, Err: errors.New("the estimate of the state has only just started")}
+	errUnrested = &loop.Fault{Guard: Unsettled, Err: errors.New("the gyro's bias is not known yet: leave the robot at rest for a second")}
+)
+
+const (
+	restSpread = 3    // the most that a reading at rest varies, in deviations of its noise
+	biasDrift  = 2e-3 // a √s, as a share of the bias's first deviation
+)
+
+// gyros learns biases. It cuts time into windows, and in one where no channel moves,
+// a gyro's mean is its bias.
+type gyros struct {
+	channels        []window
+	length, elapsed float64
+}
+
+type window struct {
+	*Channel
+	count, mean, squares float64
+	bias, variance       float64
+	learned              bool
+}
+
+func newGyros(s Sensing) *gyros {
+	g := &gyros{length: max(0.5, 10/s.Problem.Rate)}
+	for j, c := range s.Channels {
+		g.channels = append(g.channels, window{Channel: &s.Channels[j], variance: c.Bias * c.Bias, learned: c.Bias == 0})
+	}
+	return g
+}
+
+func (g *gyros) add(channel int, y float64) {
+	w := &g.channels[channel]
+	step := y - w.mean
+	w.count++
+	w.mean += step / w.count
+	w.squares += step * (y - w.mean)
+}
+
+func (g *gyros) pass(dt float64) {
+	if g.elapsed += dt; g.elapsed < g.length {
+		return
+	}
+	rest := true
+	for j := range g.channels {
+		w := &g.channels[j]
+		most := restSpread * w.Noise
+		rest = rest && w.squares <= w.count*most*most
+	}
+	for j := range g.channels {
+		w := &g.channels[j]
+		drift := biasDrift * w.Bias
+		w.variance = min(w.variance+drift*drift*g.elapsed, w.Bias*w.Bias)
+		if rest && w.Bias > 0 && w.count >= 5 && w.squares > 0 { // a frozen gyro teaches nothing
+			w.learn()
+		}
+		w.count, w.mean, w.squares = 0, 0, 0
+	}
+	g.elapsed = 0
+}
+
+// learn weighs the window by its spread, so that a table counts for more than a hand.
+func (w *window) learn() {
+	total := w.variance + w.squares/w.count
+	if math.Abs(w.mean-w.bias) > 3*math.Sqrt(total) {
+		w.variance *= 2 // a steady turn ends before this admits it, but a wrong bias does not
+		return
+	}
+	gain := w.variance / total
+	w.bias += gain * (w.mean - w.bias)
+	w.variance *= 1 - gain
+	w.learned = true
+}
+
+func (g *gyros) blocks() *loop.Fault {
+	for j := range g.channels {
+		if !g.channels[j].learned {
+			return errUnrested
+		}
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+package estimate
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/plant/problem"
+)
+
+// model is the filter's own plant. Its state z is the plant's state, a disturbance
+// on each input, and an extra state for each counter and accelerometer.
+type model struct {
+	Sensing
+	settings Settings
+	scales   problem.Scales
+	memory   float64 // the seconds over which disturbances are sized and judged
+
+	states int
+	z, u   []*expr.Expr
+	scale  []float64 // per entry of z
+	extra  []int     // per channel: its place in z, or 0
+
+	// Per state of the plant.
+	forced   []bool // forces act on it, so its rate is only as good as the model
+	reckoned []bool
+	tilt     []bool // only an accelerometer gives it a reference
+}
+
+func newModel(s Sensing, settings Settings) (*model, error) {
+	plant := s.Problem.Model
+	if plant.F == nil {
+		return nil, errors.New("estimating the state needs plant.dynamics, which the problem lacks")
+	}
+	n := len(plant.X)
+	m := &model{
+		Sensing: s, scales: s.Problem.Scales(), states: n, u: plant.U,
+		settings: Settings{cmp.Or(settings.Disturbance, 1), cmp.Or(settings.Mismatch, 1), cmp.Or(settings.Patience, 0.1)},
+		z:        slices.Concat(plant.X, expr.Vars("disturbance", len(plant.U))),
+		extra:    make([]int, len(s.Channels)), forced: make([]bool, n), reckoned: make([]bool, n), tilt: make([]bool, n),
+	}
+	m.memory = 4 * m.scales.Moment
+	m.scale = slices.Concat(m.scales.State, m.scales.Input)
+	for j, c := range s.Channels {
+		if c.Integrand != nil || c.Offset > 0 {
+			m.extra[j], m.z, m.scale = len(m.z), append(m.z, expr.Var(c.Name)), append(m.scale, cmp.Or(c.Offset, 1))
+		}
+	}
+	// A counter's scale is what it counts in a second.
+	rates := m.equations(true, nil).rates
+	for j, c := range s.Channels {
+		if c.Integrand != nil {
+			if size := m.size(expr.Add(rates[m.extra[j]], m.bind(c.Value, m.u, nil, rates[:n]))); size > 0 {
+				m.scale[m.extra[j]] = size
+			}
+		}
+	}
+	return m, m.classify()
+}
+
+// size returns how much e changes over the scales of the states and inputs.
+func (m *model) size(e *expr.Expr) (size float64) {
+	for _, slope := range m.slopes([]*expr.Expr{e}, m.point(0)).RawRowView(0) {
+		size = math.Hypot(size, slope)
+	}
+	return size
+}
+
+// bind returns a channel's expression for the given inputs, params and ẋ.
+func (m *model) bind(e *expr.Expr, u, params, rates []*expr.Expr) *expr.Expr {
+	return expr.Substitute(m.Problem.Model.Bind([]*expr.Expr{e}, nil, u, params), m.Rates, rates)[0]
+}
+
+// errorsOf are variables for what the model does not know, each with deviation 1.
+type errorsOf struct{ params, states []*expr.Expr }
+
+type equations struct {
+	rates    []*expr.Expr // ż, without fading
+	readings []*expr.Expr
+}
+
+// equations returns the model in z and u, and in w unless that is nil.
+func (m *model) equations(armed bool, w *errorsOf) equations {
+	plant := m.Problem.Model
+	u, params := algebra.Add(m.u, m.z[m.states:][:len(m.u)]), expr.Consts(plant.Values())
+	if w != nil {
+		for k, share := range m.Problem.Uncertainty {
+			params[k] = expr.Mul(params[k], expr.Shift(expr.Scale(share, w.params[k]), 1))
+		}
+	}
+	rates := plant.Rates(nil, u, params)
+	for i := range rates {
+		if m.forced[i] && !armed {
+			rates[i] = expr.Const(0)
+		}
+		if m.forced[i] && w != nil {
+			rates[i] = expr.Add(rates[i], expr.Scale(m.wander(stateWander, i)*math.Sqrt(m.Problem.Rate), w.states[i]))
+		}
+	}
+	e := equations{rates: append(slices.Clone(rates), algebra.Zeros(len(m.z)-m.states)...)}
+	for j, c := range m.Channels {
+		reading := m.bind(c.Value, u, params, rates)
+		if k := m.extra[j]; k > 0 {
+			reading = expr.Add(reading, m.z[k])
+			if c.Integrand != nil {
+				e.rates[k] = m.bind(c.Integrand, u, params, rates)
+			}
+		}
+		e.readings = append(e.readings, reading)
+	}
+	return e
+}
+
+// wander returns the deviation after a second of a random walk of z[i] that covers
+// the given share of its scale within the memory.
+func (m *model) wander(share float64, i int) float64 {
+	return m.settings.Disturbance * share * m.scale[i] / math.Sqrt(m.memory)
+}
+
+// smooth rounds off friction, so that the filter's linear steps see it.
+func (m *model) smooth(es []*expr.Expr) []*expr.Expr {
+	return expr.Smooth(es, func(arg *expr.Expr) float64 { return 0.01 * m.size(arg) })
+}
+
+// mode is the compiled model for armed or for disarmed ticks. Every machine takes z and u.
+type mode struct {
+	motion   *expr.Scalar   // ż, A = ∂ż/∂z, and the covariance W that z gains a second
+	readings []*expr.Scalar // the reading and the variance that the model adds to it; H = ∂reading/∂z
+}
+
+func (m *model) compile(armed bool) mode {
+	w := &errorsOf{expr.Vars("param", len(m.Problem.Model.P)), expr.Vars("force", m.states)}
+	unknowns := slices.Concat(w.params, w.states)
+	exact, noisy := m.equations(armed, nil), m.equations(armed, w)
+	// The unknowns are drawn anew each tick.
+	spread := func(es []*expr.Expr) algebra.Matrix {
+		rows := expr.Jacobian(es, unknowns)
+		for i := range rows {
+			rows[i] = expr.Substitute(rows[i], unknowns, algebra.Zeros(len(unknowns)))
+		}
+		return rows
+	}
+
+	rates, g := m.smooth(exact.rates), spread(noisy.rates)
+	own := algebra.Zeros(len(m.z)) // variance a second that no other state shares
+	fade := func(i int, towards, life float64) {
+		rates[i] = expr.Add(rates[i], expr.Scale(-1/life, expr.Shift(m.z[i], -towards)))
+	}
+	for i := range m.states {
+		if m.forced[i] && !armed {
+			fade(i, m.scales.RestState[i], max(coastingLife, 5*m.memory))
+		}
+		if m.tilt[i] {
+			own[i] = expr.Const(tiltWander * tiltWander)
+		}
+	}
+	for i := m.states; i < m.states+len(m.u); i++ {
+		fade(i, 0, max(disturbanceLife, 25*m.memory))
+		own[i] = expr.Sq(expr.Const(m.wander(inputWander, i)))
+	}
+	for j, c := range m.Channels {
+		if i := m.extra[j]; c.Integrand != nil {
+			own[i] = expr.Scale(c.Slip*c.Slip/m.Problem.Rate, expr.Sq(rates[i]))
+		} else if i > 0 {
+			fade(i, 0, offsetLife)
+			own[i] = expr.Const(2 * c.Offset * c.Offset / offsetLife)
+		}
+	}
+	gain := algebra.Symmetric(len(m.z), func(i, j int) *expr.Expr { return expr.Scale(1/m.Problem.Rate, expr.Dot(g[i], g[j])) })
+	for i := range own {
+		gain[i][i] = expr.Add(gain[i][i], own[i])
+	}
+
+	machine := func(out ...[]*expr.Expr) *expr.Scalar { return expr.Compile([][]*expr.Expr{m.z, m.u}, out).NewScalar() }
+	compiled := mode{motion: machine(rates, algebra.Flatten(expr.Jacobian(rates, m.z)), algebra.Flatten(gain))}
+	readings := m.smooth(exact.readings)
+	for j, row := range spread(noisy.readings) {
+		compiled.readings = append(compiled.readings, machine([]*expr.Expr{readings[j], expr.Dot(row, row)}, expr.Gradient(readings[j], m.z)))
+	}
+	return compiled
+}

@@ -5,6 +5,7 @@ import (
 	"embed"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/ebbctl/ebbctl/internal/config"
@@ -13,10 +14,12 @@ import (
 
 //go:generate go run record.go
 
-//go:embed problems
-var problems embed.FS
+//go:embed problems robots
+var files embed.FS
 
-// Example is a problem file with the files that it names.
+const rigSuffix = ".rig.toml"
+
+// Example is a problem file with the files that it names, and its rig if it has one.
 type Example struct {
 	Name    string
 	Summary string // the file's first comment line
@@ -29,12 +32,13 @@ type File struct {
 	Data []byte
 }
 
-// List returns every example, in the order of their file names.
+// List returns every example, in the order of their file names, the robots last.
 func List() []Example {
-	paths, _ := fs.Glob(problems, "problems/*.toml") // the pattern is well formed
+	paths, _ := fs.Glob(files, "*/*.toml") // the pattern is well formed
+	paths = slices.DeleteFunc(paths, func(p string) bool { return strings.HasSuffix(p, rigSuffix) })
 	list := make([]Example, len(paths))
 	for i, p := range paths {
-		list[i] = load(path.Base(p))
+		list[i] = load(path.Split(p))
 	}
 	return list
 }
@@ -52,8 +56,8 @@ func Find(name string) (Example, error) {
 }
 
 // load panics on a faulty example, which the tests rule out.
-func load(name string) Example {
-	main := read(name)
+func load(dir, name string) Example {
+	main := read(dir, name)
 	text := string(main.Data)
 	first, _, _ := strings.Cut(text, "\n")
 	e := Example{Name: strings.TrimSuffix(name, ".toml"), Summary: strings.TrimSpace(strings.TrimPrefix(first, "#")), Files: []File{main}}
@@ -64,14 +68,17 @@ func load(name string) Example {
 	named := append([]*config.Value{f.Root.Get("start").Get("samples"), f.Root.Get("goal").Get("samples")}, f.Root.Get("train").Get("recordings").List()...)
 	for _, v := range named {
 		if v.Exists() {
-			e.Files = append(e.Files, read(v.Text()))
+			e.Files = append(e.Files, read(dir, v.Text()))
 		}
+	}
+	if dir == "robots/" {
+		e.Files = append(e.Files, read(dir, e.Name+rigSuffix))
 	}
 	return e
 }
 
-func read(name string) File {
-	data, err := problems.ReadFile("problems/" + name)
+func read(dir, name string) File {
+	data, err := files.ReadFile(dir + name)
 	if err != nil {
 		panic(err)
 	}

@@ -1,0 +1,64 @@
+package rig
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/plant/problem"
+)
+
+// Emulation says how an emulated robot differs from its model. The zero value is a
+// perfect robot that is held at the goal.
+type Emulation struct {
+	Seed   uint64 // of noise and faults
+	Shared []byte // see [emulate.Config]; nil is private
+
+	Start  []float64 // per state; nil is the goal
+	Params []float64 // the true ones; nil is nominal
+	// Stops is, per state, where the robot comes to lie when it falls; nil for none.
+	Stops []problem.Interval
+
+	DeadBand  float64    // the volts that each motor loses
+	Sag       float64    // the share of its volts that the battery loses while motors run
+	Mounting  [3]float64 // each IMU is turned by this rotation vector, in rad about its own axes
+	GyroBias  float64    // rad/s, on every axis
+	BusErrors float64    // the share of transfers that fail
+}
+
+// Emulation returns what the rig file's [emulate] table says. Start, Params and Stops are never nil.
+func (r *Rig) Emulation(p *problem.Problem) (Emulation, error) {
+	f, err := parse(r.name, r.text)
+	if err != nil {
+		return Emulation{}, err
+	}
+	m := p.Model
+	v := f.Root.Get("emulate").Only("seed", "start", "params", "stops", "dead_band", "sag", "mounting", "gyro_bias", "bus_errors")
+	e := Emulation{
+		Seed: uint64(v.Get("seed").Int(0, math.MaxInt64)), Params: m.Values(),
+		Stops:    slices.Repeat([]problem.Interval{{Low: math.Inf(-1), High: math.Inf(1)}}, len(m.X)),
+		DeadBand: v.Get("dead_band").Between(0, math.MaxFloat64), Sag: v.Get("sag").Between(0, 1),
+		GyroBias: v.Get("gyro_bias").Number(), BusErrors: v.Get("bus_errors").Between(0, 1),
+	}
+	e.Start, _, _ = p.Rest()
+	for _, entry := range v.Get("start").Entries() {
+		if i := entry.KeyIndex("state", m.States); i >= 0 {
+			e.Start[i] = entry.Number()
+		}
+	}
+	for _, entry := range v.Get("stops").Entries() {
+		if i := entry.KeyIndex("state", m.States); i >= 0 {
+			e.Stops[i].Low, e.Stops[i].High = entry.Interval()
+		}
+	}
+	for _, entry := range v.Get("params").Entries() {
+		if i := entry.KeyIndex("param", m.ParamNames()); i >= 0 {
+			e.Params[i] = entry.Number()
+		}
+	}
+	for _, entry := range v.Get("mounting").Entries() {
+		if i := entry.KeyIndex("axis", []string{"x", "y", "z"}); i >= 0 {
+			e.Mounting[i] = entry.Between(-math.Pi, math.Pi)
+		}
+	}
+	return e, f.Err()
+}

@@ -1,0 +1,96 @@
+package rig
+
+import (
+	"cmp"
+
+	"github.com/ebbctl/ebbctl/hil/driver"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/control"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// Rehearsal is a policy on an emulated robot, in one process and on a virtual clock:
+// the real drivers, filter, controller and guards, as fast as the CPU allows. Its
+// enable line follows the tick's arming.
+type Rehearsal struct {
+	Robot *Robot
+	World *World
+	Tick  *loop.Tick
+	// Log, if set, is given each tick's row, as in [loop.Config].
+	Log func(row []float64)
+	// Next is the number of the next tick. Adding to it misses ticks.
+	Next int64
+
+	rate   float64
+	enable *driver.EnableLine
+}
+
+// Rehearse returns a rehearsal that is not armed.
+func (r *Rig) Rehearse(pol *policy.Policy, p *problem.Problem, e Emulation) (*Rehearsal, error) {
+	controller, err := control.New(pol, control.Settings{Model: p.Model})
+	if err != nil {
+		return nil, err
+	}
+	h := &Rehearsal{rate: controller.Rate()}
+	if h.Robot, err = r.Emulate(p, e); err != nil {
+		return nil, err
+	}
+	if h.World, err = h.Robot.Open(); err != nil {
+		return nil, err
+	}
+	if r.Enable != nil {
+		if h.enable, err = r.Enable.Open(h.Robot.Bench.Board()); err != nil {
+			return nil, err
+		}
+	}
+	config := h.World.Config(controller)
+	config.Log = func(row []float64) {
+		if h.Log != nil {
+			h.Log(row)
+		}
+	}
+	if h.Tick, err = loop.NewTick(config); err != nil {
+		return nil, err
+	}
+	return h, nil
+}
+
+// Step runs one tick, and returns any fault that it found. It allocates only for that.
+func (h *Rehearsal) Step() error {
+	h.Next++
+	fault := h.Tick.Step(h.Next-1, 0)
+	switch {
+	case h.enable == nil:
+		return fault
+	case h.Tick.Frame().Armed:
+		return cmp.Or(fault, h.enable.On())
+	}
+	return cmp.Or(fault, h.enable.Halt())
+}
+
+// Run steps for the given seconds, or until a fault.
+func (h *Rehearsal) Run(seconds float64) error {
+	for range control.Ticks(seconds, h.rate) {
+		if err := h.Step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ArmWhenReady steps until the tick is ready, and arms it. If the seconds pass first, it says why.
+func (h *Rehearsal) ArmWhenReady(from []float64, seconds float64) error {
+	for range control.Ticks(seconds, h.rate) {
+		if h.Tick.Ready(from) {
+			break
+		}
+		if err := h.Step(); err != nil {
+			return err
+		}
+	}
+	if err := h.Tick.WhyNotReady(from); err != nil {
+		return err
+	}
+	return h.Tick.TryArm(from)
+}

@@ -1,0 +1,178 @@
+package rig
+
+import (
+	"errors"
+	"fmt"
+
+	"periph.io/x/conn/v3/gpio"
+
+	"github.com/ebbctl/ebbctl/hil/board"
+	"github.com/ebbctl/ebbctl/hil/driver"
+	"github.com/ebbctl/ebbctl/internal/config"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/runtime/estimate"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// Rig is a checked rig file. Its methods are safe for concurrent use.
+type Rig struct {
+	// Enable is nil if there is no enable line. Nothing here holds that line or turns
+	// it on: that is for the process which watches the loop.
+	Enable *driver.Enable
+	Stop   *driver.EmergencyStop // nil if there is none
+	// AcceptRunaway allows arming although [Rig.FailsSafe] fails.
+	AcceptRunaway bool
+	Battery       float64 // nominal volts; 0 if the file has none
+	Sensors       []Sensor
+	Actuators     []Actuator
+
+	Limits     Limits
+	Thresholds loop.Thresholds
+	Filter     estimate.Settings
+
+	name, text string // expressions are read anew for each problem
+}
+
+// Limits are the thresholds of the guards on sensors and actuators. Zero means the default.
+type Limits struct {
+	Stale    float64 // seconds by which a reading may be overdue; 0.03, or 4 ticks if that is more
+	Frozen   float64 // seconds for which a restless sensor may repeat itself; 0.1, or 8 readings if that is more
+	Failures int     // commands in a row that an actuator may fail; 2
+	Battery  problem.Interval
+}
+
+// Sensor is a chip that measures.
+type Sensor struct {
+	Name, Chip string
+	Device     Device // the driver's settings, such as a [driver.MPU6050]
+	Channels   []Channel
+}
+
+// Device is the settings of a sensor's driver.
+type Device interface {
+	Open(board.Board) (driver.Sensor, error)
+}
+
+// Open starts the driver.
+func (s *Sensor) Open(b board.Board) (driver.Sensor, error) {
+	sensor, err := s.Device.Open(b)
+	if err != nil {
+		return nil, fmt.Errorf("sensor.%s: %w", s.Name, err)
+	}
+	return sensor, nil
+}
+
+// Channel is a quantity that a sensor reports. Its value is Scale·(raw − Offset).
+type Channel struct {
+	Name          string
+	Scale, Offset float64 // Scale includes the sign
+	Noise         float64 // of the value; 0 means the default
+	Lag           float64 // seconds, besides those that the driver knows of
+}
+
+// Actuator is an output. Its driver is given Sign times the command.
+type Actuator struct {
+	Name, Chip string
+	Output     driver.Output // nil for one of the user's [Drivers]
+	Sign       float64
+	Limits     problem.Interval // of the command
+
+	own func(board.Board) (driver.Actuator, error)
+}
+
+// Drivers are a user's own, by the name that a rig file gives as chip. Each gets the
+// numbers in its settings table.
+type Drivers struct {
+	Sensors map[string]func(b board.Board, settings map[string]float64) (driver.Sensor, error)
+	// An actuator must be off when opened. [Rig.SwitchOff] opens it too, from another process.
+	Actuators map[string]func(b board.Board, settings map[string]float64) (driver.Actuator, error)
+}
+
+// Load reads a rig file. It checks the wiring, but expressions need a problem: see [Rig.Check].
+func Load(path string, own ...Drivers) (*Rig, error) {
+	text, err := config.ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text, own...)
+}
+
+// Outputs returns the settings of the built-in actuators.
+func (r *Rig) Outputs() []driver.Output {
+	var outputs []driver.Output
+	for _, a := range r.Actuators {
+		if a.Output != nil {
+			outputs = append(outputs, a.Output)
+		}
+	}
+	return outputs
+}
+
+// SwitchOff stops every output, from any process, and goes on after a failure. It
+// leaves the enable line to its holder, if that is alive. See [driver.SwitchOff].
+func (r *Rig) SwitchOff(b board.Board) error {
+	var failures error
+	if r.Enable != nil {
+		if line, err := b.Output(r.Enable.Pin, gpio.Level(r.Enable.ActiveLow)); err == nil {
+			defer line.Close() //nolint:errcheck // it is off either way
+		} else if !errors.Is(err, board.ErrBusy) {
+			failures = err
+		}
+	}
+	failures = errors.Join(failures, driver.SwitchOff(b, r.Outputs()...))
+	for _, a := range r.Actuators {
+		if a.own != nil {
+			actuator, err := a.own(b)
+			if err == nil {
+				err = actuator.Halt()
+			}
+			failures = errors.Join(failures, err)
+		}
+	}
+	return failures
+}
+
+// FailsSafe returns nil if the motors would stop when both processes die, and otherwise says why not.
+func (r *Rig) FailsSafe(facts board.Facts) error {
+	if r.Enable == nil {
+		return errors.New("the rig has no enable line, and its outputs keep their last command")
+	}
+	return r.Enable.FailsSafe(facts)
+}
+
+// Check returns an error unless the rig's expressions suit the problem, every input
+// drives something and the sensors reveal the state. It touches no hardware.
+func (r *Rig) Check(p *problem.Problem) error {
+	m, err := r.bind(p)
+	if err == nil {
+		_, err = r.Emulation(p)
+	}
+	if err != nil {
+		return err
+	}
+	return r.wrap(m.sensing.Check())
+}
+
+func (r *Rig) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", r.name, err)
+}
+
+// The names of the faults that a [World] finds.
+const (
+	SensorFailing   = "sensor-failing"
+	SensorStale     = "sensor-stale"
+	SensorFrozen    = "sensor-frozen"
+	ActuatorFailing = "actuator-failing"
+	BatteryRange    = "battery"
+	EmergencyStop   = "emergency-stop"
+	Runaway         = "runaway" // only a refusal to arm
+)
+
+// GuardNames lists the faults that can switch a rig's loop off from within.
+var GuardNames = []string{
+	loop.NotFinite, loop.StateLimit, loop.Region, loop.Overrun, loop.Panic, loop.WorldError, estimate.Contradiction,
+	SensorFailing, SensorStale, SensorFrozen, ActuatorFailing, BatteryRange, EmergencyStop,
+}

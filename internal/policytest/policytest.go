@@ -73,6 +73,10 @@ func Formula(t T, p *problem.Problem, inputs ...string) *policy.Policy {
 	return pol
 }
 
+// SwingUp is a [Formula] for the example pendulum. It pumps energy, and catches near the top.
+const SwingUp = "max(0, sign(cos(theta) - 0.95))*(-30*sin(theta) - 8*omega)" +
+	" + max(0, sign(0.95 - cos(theta)))*(0.1*omega - 4*omega*(omega^2/2 + 9.81*(cos(theta) - 1)))"
+
 // LQR returns the clipped linear law that minimises ∫ |x|² + |u|² near the goal.
 func LQR(t T, p *problem.Problem) *policy.Policy {
 	pol := blank(p)

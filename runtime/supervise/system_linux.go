@@ -57,7 +57,7 @@ func spawn() (*exec.Cmd, *os.File, *pipe, error) {
 // cannot execute our own file, that is an emulator such as qemu-user, with its options.
 // An emulator disguises /proc/self, but not the entries of the threads.
 func emulated(self string) (path string, args []string) {
-	thread := fmt.Sprintf("/proc/self/task/%d/", os.Getpid())
+	thread := fmt.Sprintf("/proc/%d/task/%[1]d/", os.Getpid())
 	line, _ := os.ReadFile(thread + "cmdline")
 	args = strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
 	return thread + "exe", slices.Concat(args[:max(0, len(args)-len(os.Args))], []string{self}, os.Args[1:])

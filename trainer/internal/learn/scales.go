@@ -6,7 +6,21 @@ import (
 
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/internal/lqr"
 )
+
+// Natural returns the fastest rate at which the plant falls or swings about its rest, per second.
+func (s *Study) Natural() float64 {
+	if s.Model.F == nil {
+		return 0
+	}
+	a, _ := s.Linearise(nil)
+	fastest := 0.0
+	for _, pole := range lqr.Eigenvalues(a) {
+		fastest = max(fastest, real(pole), math.Abs(imag(pole))+real(pole))
+	}
+	return fastest
+}
 
 // findScales takes each state's scale from the extent of the starts, and each
 // input's from its limits. Those say nothing of a speed that starts at zero or of
@@ -68,6 +82,12 @@ func (s *Study) followEquations(scale, most []float64, starts [][]float64) {
 	drifts := s.Sample(s.Model.F, starts)
 	slope := func(i, j int) float64 { return Typical(slopes[i*width+j]) }
 	pace := 2 / s.Goal.Horizon
+	// A plant that falls or swings gathers speed by itself, for about its own time constant.
+	if natural := s.Natural(); natural > pace {
+		for i := range n {
+			scale[i] = min(most[i], max(scale[i], Typical(drifts[i])/max(natural, slope(i, i))))
+		}
+	}
 	for range n {
 		for _, i := range s.Matters {
 			capacity, drivers := 0.0, []int(nil)

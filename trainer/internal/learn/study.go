@@ -43,7 +43,9 @@ func NewStudy(p *problem.Problem) *Study {
 	}
 	rng := rand.New(rand.NewPCG(0, 0))
 	starts := s.draw(256, rng)
+	s.Probes = starts[:64] // until there are scales to spread them by
 	s.findScales(starts)
+	s.Probes = nil
 	for _, x := range starts[:64] {
 		for i, scale := range s.StateScale {
 			x[i] = min(max(x[i]+0.2*scale*(2*rng.Float64()-1), p.StateLimits[i].Low), p.StateLimits[i].High)

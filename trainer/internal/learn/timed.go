@@ -1,11 +1,8 @@
 package learn
 
 import (
-	"math"
-
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
-	"github.com/ebbctl/ebbctl/internal/lqr"
 )
 
 // TimeFeatures returns what the network of a timed law should see beside the
@@ -19,12 +16,7 @@ func (s *Session) TimeFeatures(arrival, h float64) vector {
 
 // StepsNeeded gives a path of so many seconds 60 steps, or more for a plant that swings or falls quickly.
 func (s *Study) StepsNeeded(seconds float64) int {
-	a, _ := s.ScaledLinear()
-	fastest := 0.0
-	for _, pole := range lqr.Eigenvalues(a) {
-		fastest = max(fastest, real(pole), math.Abs(imag(pole)))
-	}
-	return int(min(max(60, 4*fastest*seconds), 400))
+	return int(min(max(60, 4*s.Natural()*seconds), 400))
 }
 
 // GoalProjector returns a function that moves a state, in place, to a point of

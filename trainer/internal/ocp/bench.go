@@ -125,6 +125,13 @@ func (b *bench) sweepBackward(active []int) {
 	for _, lane := range active {
 		s := &b.slots[lane]
 		s.cost, s.expected, s.arrived = b.toGo.data[0][lane], expected[lane], b.end.Out[outCost][1][lane] > 0
+		// Only a path that ends near the equilibrium may grow: from afar, the equilibrium's law just flails.
+		if s.longest = b.task.Steps; b.task.Tail != nil && !s.arrived {
+			s.longest = max(1, s.steps)
+			if b.end.Out[outCost][0][lane] < 0.1*s.cost {
+				s.longest = min(b.task.Steps, s.steps+s.steps/4+1)
+			}
+		}
 	}
 }
 
@@ -159,7 +166,7 @@ func (b *bench) sweepForward(active []int) (failed []int) {
 		still := running[:0]
 		for _, lane := range running {
 			cost[lane] += out[outCost][0][lane]
-			if cost[lane] < bound[lane] && out[outCost][1][lane] <= 0 && k+1 < b.task.Steps {
+			if cost[lane] < bound[lane] && out[outCost][1][lane] <= 0 && k+1 < b.slots[lane].longest {
 				still = append(still, lane)
 			} else {
 				steps[lane] = k + 1
@@ -174,7 +181,7 @@ func (b *bench) sweepForward(active []int) (failed []int) {
 		arrived := b.end.Out[outCost][1][lane] > 0
 		if total := cost[lane] + b.end.Out[outCost][0][lane]; total < bound[lane] && (arrived || !s.arrived) {
 			s.accept()
-			s.steps, s.cost = steps[lane], total
+			s.steps, s.cost, s.arrived = steps[lane], total, arrived
 			lanes.Copy(b.x.data, b.trialX.upTo(s.steps+1), lane)
 			lanes.Copy(b.u.data, b.trialU.upTo(s.steps), lane)
 		} else {

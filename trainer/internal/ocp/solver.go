@@ -82,6 +82,7 @@ type slot struct {
 	job        *Job
 	result     **Path
 	steps      int
+	longest    int // the steps that the next trial may take
 	iterations int
 	cost       float64
 	expected   float64 // the change of cost that the last backward sweep promises

@@ -87,27 +87,27 @@ func (m *model) hurried(rate float64) (*model, error) {
 	return &hurried, nil
 }
 
-// missOf returns a function that measures e against the tolerance: 1 is its
-// edge. A free state that matters must come within a fifth of its scale.
+// missOf returns a function that measures e against the tolerance: 1 is its edge.
 func (m *model) missOf() func(e []float64) float64 {
-	miss := m.measure(m.Miss(m.x))
-	z := slices.Clone(m.restZ)
+	miss, z := m.measure(m.Miss(m.x)), slices.Clone(m.restZ)
 	return func(e []float64) float64 {
-		worst := 0.0
 		for row, i := range m.matters {
 			z[i] = m.restZ[i] + e[row]*m.scaleZ[i]
-			worst = max(worst, 5*math.Abs(e[row])*min(1, m.scaleZ[i]/m.looseness(i)))
 		}
-		return max(worst, miss(z)[0])
+		return miss(z)[0]
 	}
 }
 
-// looseness is how far a tolerance lets entry i of z stray, where that is more than its scale suggests.
-func (m *model) looseness(i int) float64 {
-	if i < len(m.x) && m.Tolerance(i) < math.Inf(1) {
-		return 5 * m.Tolerance(i)
+// wander is at most 1 if each entry of e that has no tolerance is within a fifth
+// of its scale. Those must settle too, or the linear law would not hold.
+func (m *model) wander(e []float64) float64 {
+	worst := 0.0
+	for row, i := range m.matters {
+		if i >= len(m.x) || math.IsInf(m.Tolerance(i), 1) {
+			worst = max(worst, 5*math.Abs(e[row]))
+		}
 	}
-	return m.scaleZ[i]
+	return worst
 }
 
 // power returns a to the power n.

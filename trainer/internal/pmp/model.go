@@ -40,7 +40,7 @@ func newModel(s *learn.Study, running *expr.Expr) *model {
 	}
 	a, _ := s.ScaledLinear()
 	if slices.ContainsFunc(lqr.Eigenvalues(a), func(pole complex128) bool { return real(pole)*s.Goal.Horizon > 2 }) {
-		m.reserve = 0.15
+		m.reserve = 0.2
 	}
 	for j, slew := range s.Slew {
 		if slew*s.Period() >= 2*s.InputScale[j] {

@@ -33,6 +33,7 @@ type planner struct {
 type plan struct {
 	start   []float64
 	path    *ocp.Path // nil while there is none
+	fair    bool      // drawn like the problem's own starts, not chosen for being hard
 	guesses []ocp.Guess
 	samples *learn.Samples // the path's labels; nil until they are made
 	// emphasis is the number of extra helpings of labels, for a path that the law has not learned.
@@ -145,7 +146,7 @@ func (p *planner) fresh(count int) []*plan {
 	}
 	plans := make([]*plan, count)
 	for n, x := range s.Lead(starts) {
-		plans[n] = &plan{start: p.lift(x, p.RestInput)}
+		plans[n] = &plan{start: p.lift(x, p.RestInput), fair: true}
 	}
 	return plans
 }
@@ -154,6 +155,9 @@ func (p *planner) fresh(count int) []*plan {
 // the last resort, for starts that no known path can be dragged to.
 func (p *planner) wildGuess(start []float64) ocp.Guess {
 	rng, steps := p.session.Rand, p.solver.Task().Steps
+	if !p.timed {
+		steps = int(float64(steps)/longestPath*(0.1+0.4*rng.Float64())) + 1
+	}
 	g := ocp.Guess{X: ocp.Rows{Width: len(p.z)}, U: ocp.Rows{Width: len(p.a)}, Rough: true}
 	for k := range steps + 1 {
 		for i, z := range start {
@@ -188,7 +192,7 @@ func (p *planner) spread(ctx context.Context, plans []*plan) error {
 		for _, plan := range trying {
 			if plan.path == nil {
 				unsolved++
-				if pass > 0 && unsolved <= 32 {
+				if unsolved <= 64 {
 					plan.guesses = append(plan.guesses, p.wildGuess(plan.start))
 				}
 			}

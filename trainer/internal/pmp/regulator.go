@@ -96,7 +96,8 @@ func (r *regulator) shortfall(t trials, seconds float64) float64 {
 		for _, later := range []float64{1, 1.05, 1.15} { // an oscillation may pass through zero at any one time
 			flow := power(closed, int(later*seconds*r.Rate))
 			for _, e := range t.starts {
-				worst = max(worst, miss(lqr.Apply(flow, e)))
+				e = lqr.Apply(flow, e)
+				worst = max(worst, miss(e), r.wander(e))
 			}
 		}
 	}

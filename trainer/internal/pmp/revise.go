@@ -52,14 +52,14 @@ func (t *teacher) mark(ctx context.Context) (marks, error) {
 	for i, p := range plans {
 		cost := p.path.Cost() - overhang(p.start)[0]
 		size := math.Abs(cost) + t.floor
-		for k := 0; t.reserve > 0 && k < p.path.U.Len(); k++ {
+		for k := 0; p.fair && t.reserve > 0 && k < p.path.U.Len(); k++ {
 			copy(charge.In[0], p.path.X.Row(k))
 			copy(charge.In[1], p.path.U.Row(k))
 			charge.Run()
 			m.caution += t.h * charge.Out[0][0]
 		}
-		if excess[p] = runs[i].Cost - cost; !(excess[p] < 4*size) {
-			excess[p] = 4 * size
+		if excess[p] = runs[i].Cost - cost; !(excess[p] < size) {
+			excess[p] = size
 		}
 		switch {
 		case excess[p] > 0.1*size:
@@ -68,7 +68,9 @@ func (t *teacher) mark(ctx context.Context) (marks, error) {
 			m.outdone = append(m.outdone, p)
 			excess[p] = 0
 		}
-		m.regret, total = m.regret+max(excess[p], -0.002*size), total+size
+		if p.fair {
+			m.regret, total = m.regret+max(excess[p], -0.002*size), total+size
+		}
 	}
 	slices.SortStableFunc(m.missed, func(a, b *plan) int { return cmp.Compare(excess[b], excess[a]) })
 	m.regret, m.caution = m.regret/total, m.caution/total
@@ -99,7 +101,7 @@ func (t *teacher) revise(ctx context.Context, m marks) error {
 		trace := t.guess(run.Trace)
 		steps := trace.U.Len()
 		from := func(k int) *plan {
-			p := &plan{start: trace.X.Row(k)}
+			p := &plan{start: trace.X.Row(k), fair: k == 0 && i >= failures}
 			if t.timed && steps >= t.solver.Task().Steps || !t.timed && run.Verdict == learn.Succeeded {
 				p.guesses = []ocp.Guess{trace.From(k)}
 			}

@@ -94,7 +94,7 @@ func (t *teacher) begin(ctx context.Context) error {
 		return err
 	}
 	t.judge = t.loop(t.cost(), learn.Course{Step: t.fine(), Nominal: true, Safe: t.safe})
-	t.marker = t.loop(t.cautious(), learn.Course{Step: t.coarse(), Nominal: true, Smooth: true, Safe: t.arrived})
+	t.marker = t.loop(t.cautious(), learn.Course{Step: t.fine(), Nominal: true, Smooth: true, Safe: t.arrived})
 	t.scout = t.loop(t.cost(), learn.Course{Step: t.coarse(), Smooth: true, Safe: t.arrived})
 	return nil
 }
@@ -139,7 +139,7 @@ func (t *teacher) rounds(ctx context.Context) (best learn.Score, marked marks, e
 			best, marked, kept = score, marks, t.student.Net.Clone()
 		}
 		good := best.Failures <= stray && marked.regret <= 0.003
-		poor := best.Failures > best.Runs/400 || marked.regret > 0.02
+		poor := best.Failures > best.Runs/400 || marked.regret > 0.03
 		if round == mostRounds || round >= 2 && good || stalls >= 2 && (grown || !poor) {
 			t.student.Net = kept
 			return best, marked, nil

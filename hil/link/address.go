@@ -67,7 +67,7 @@ func (a *address) parse(text string) error {
 	case scheme == "serial" && place != "", scheme == "pty" && place == "":
 		a.device, a.baud = place, defaultBaud
 	default:
-		return errors.New("expected udp://HOST:PORT, serial://DEVICE or pty:")
+		return errors.New("expected udp://HOST:PORT, serial://DEVICE or pty: (a new pseudo-terminal)")
 	}
 	for option := range strings.FieldsFuncSeq(a.options, func(r rune) bool { return r == '&' }) {
 		name, value, _ := strings.Cut(option, "=")

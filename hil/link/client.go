@@ -24,8 +24,10 @@ var (
 
 const (
 	helloInterval = 50 * time.Millisecond
-	// nap is the longest single wait for a record, and the first wait for an answer in lockstep.
-	nap = 10 * time.Millisecond
+	// nap is the longest single wait for a record.
+	nap = 20 * time.Millisecond
+	// In lockstep a command is sent again after a wait that doubles, between these bounds.
+	firstRetry, lastRetry = 10 * time.Millisecond, 160 * time.Millisecond
 	// backlog is the most records that a tick reads past its deadline, so a flood cannot hold it.
 	backlog = 256
 )
@@ -34,7 +36,7 @@ const (
 type ClientSettings struct {
 	Signals
 	Faults *Faults // nil for none
-	// Waiting is called every 10 ms while a lockstep plant takes its time, to feed a watchdog.
+	// Waiting is called at least every 20 ms while a lockstep plant takes its time, to feed a watchdog.
 	Waiting func()
 }
 
@@ -222,7 +224,7 @@ func (c *Client) exchange() error {
 // step sends the last input, and repeats it ever more slowly until the plant answers.
 func (c *Client) step() error {
 	err := c.command()
-	wait := nap
+	wait := firstRetry
 	now := c.conn.Now()
 	for again := now + wait; err == nil; now = c.conn.Now() {
 		if _, err = c.receive(now + nap); c.session == 0 || c.received == c.sent || c.silent() {
@@ -232,7 +234,7 @@ func (c *Client) step() error {
 			c.waiting()
 		}
 		if now = c.conn.Now(); now >= again && err == nil {
-			wait = min(2*wait, 16*nap)
+			wait = min(2*wait, lastRetry)
 			again = now + wait
 			c.counts.Resent++
 			err = c.repeat()
@@ -309,10 +311,10 @@ func (c *Client) Write(u []float64) error {
 // Halt implements [loop.World]. Every later Read repeats it, in case it is lost.
 func (c *Client) Halt() error {
 	clear(c.u)
-	if c.on = false; c.lockstep || c.down != nil {
-		return nil
+	if c.on = false; c.down == nil && !c.lockstep {
+		return c.command()
 	}
-	return c.command()
+	return nil
 }
 
 // Now implements [loop.Clock]. In lockstep, time passes only in [Client.SleepUntil].

@@ -43,7 +43,7 @@ func (f *framed) Send(record []byte, _ netip.AddrPort) error {
 
 // Receive gives a frame that is broken or too long as an empty record.
 func (f *framed) Receive(deadline time.Duration) (record []byte, _ netip.AddrPort, err error) {
-	for range backlog {
+	for reads := 0; ; reads++ {
 		pending := bytes.TrimLeft(f.in[f.start:f.end], "\x00")
 		if frame, rest, found := bytes.Cut(pending, []byte{0}); found {
 			f.start = f.end - len(rest)
@@ -54,12 +54,13 @@ func (f *framed) Receive(deadline time.Duration) (record []byte, _ netip.AddrPor
 			return f.in[:0], netip.AddrPort{}, nil
 		}
 		var n int
-		if n, err = f.read(f.in[f.end:], deadline); n == 0 {
-			break
+		if reads < backlog {
+			n, err = f.read(f.in[f.end:], deadline)
 		}
-		f.end += n
+		if f.end += n; n == 0 {
+			return nil, netip.AddrPort{}, err
+		}
 	}
-	return nil, netip.AddrPort{}, err
 }
 
 // longestRun is the most bytes that one of COBS's length codes covers. No zero follows such a run.

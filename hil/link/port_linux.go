@@ -15,7 +15,7 @@ import (
 	"github.com/ebbctl/ebbctl/internal/clock"
 )
 
-// descriptor is a non-blocking socket or terminal. Go's own poller would allocate, hand
+// descriptor is a socket or terminal. Go's own poller would allocate, hand
 // the tick from thread to thread, and round its waits up to a millisecond.
 type descriptor int
 
@@ -27,21 +27,23 @@ func (d descriptor) readable(deadline time.Duration) bool {
 	return n > 0
 }
 
-func (d descriptor) write(b []byte) error {
-	_, err := unix.Write(int(d), b)
-	return lasting(err)
-}
-
 func (d descriptor) Close() error { return unix.Close(int(d)) }
 
 // lasting drops the errors that only mean a lost record; silence deals with those.
 func lasting(err error) error {
-	switch err { //nolint:errorlint // straight from the kernel
+	switch number, _ := err.(unix.Errno); number { //nolint:errorlint // straight from the kernel
 	case unix.EAGAIN, unix.EINTR, unix.ENOBUFS, unix.ECONNREFUSED, unix.EHOSTUNREACH, unix.EHOSTDOWN, unix.ENETUNREACH, unix.ENETDOWN:
 		return nil
 	}
 	return err
 }
+
+// A long wait, as in lockstep, is one blocking read in place of a poll and a read. The
+// kernel rounds that read's timeout up to its own tick, of at most 10 ms.
+const (
+	readTimeout = 4 * time.Millisecond
+	longWait    = 15 * time.Millisecond
+)
 
 // socket is connected to the plant at the controller's end, so the kernel keeps strangers out.
 type socket struct {
@@ -58,11 +60,12 @@ func openSocket(at netip.AddrPort, attach func(int, unix.Sockaddr) error) (*sock
 	if zone, err := net.InterfaceByName(at.Addr().Zone()); at.Addr().Zone() != "" && err == nil {
 		at = netip.AddrPortFrom(at.Addr().WithZone(fmt.Sprint(zone.Index)), at.Port())
 	}
-	fd, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	fd, err := unix.Socket(family, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	if err := attach(fd, toSockaddr(at)); err != nil {
+	timeout := unix.NsecToTimeval(int64(readTimeout))
+	if err := errors.Join(attach(fd, toSockaddr(at)), unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &timeout)); err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
 	return &socket{descriptor: descriptor(fd)}, nil
@@ -112,14 +115,14 @@ func (*socket) Now() time.Duration { return clock.Now() }
 
 func (s *socket) Send(record []byte, to netip.AddrPort) error {
 	if s.connected {
-		return s.write(record)
+		return lasting(unix.Send(int(s.descriptor), record, unix.MSG_DONTWAIT))
 	}
-	_ = unix.Sendto(int(s.descriptor), record, 0, toSockaddr(to)) // no sender's address may end the plant
+	_ = unix.Sendto(int(s.descriptor), record, unix.MSG_DONTWAIT, toSockaddr(to)) // no sender's address may end the plant
 	return nil
 }
 
 func (s *socket) Receive(deadline time.Duration) (_ []byte, from netip.AddrPort, err error) {
-	if !s.readable(deadline) {
+	if deadline-clock.Now() < longWait && !s.readable(deadline) {
 		return nil, from, nil
 	}
 	var n int
@@ -157,7 +160,7 @@ func (t terminal) read(dst []byte, deadline time.Duration) (int, error) {
 
 // write leaves it to read to notice that the port has gone.
 func (t terminal) write(b []byte) error {
-	_ = t.descriptor.write(b)
+	_, _ = unix.Write(int(t.descriptor), b)
 	return nil
 }
 

@@ -66,38 +66,35 @@ func distinct(paths []*path) []*path {
 	})
 }
 
-// tune sets the loudness whose paths come nearest to the starts. It tries a wide range, and then a narrow one.
+// tune sets the least loudness whose paths come about as near to the starts as
+// those of any other. The louder the noise, the more its labels scatter.
 func (w *walker) tune(ctx context.Context) error {
 	const pilots, generations = 512, 8
+	const slack = 0.07 // scales, which more breeding makes up
 	targets := w.targets(pilots)
-	best, least := loudness{0, 1}, math.Inf(1)
-	for _, factors := range [][]float64{{1. / 256, 1. / 64, 1. / 16, 1. / 4, 1, 4, 16, 64}, {0.5, 2}} {
-		centre := best.walk
-		for _, factor := range factors {
-			for _, initial := range []float64{0, 1} {
-				w.loudness = loudness{initial * factor * centre, factor * centre}
-				paths := w.fresh(2 * pilots)
-				if err := w.walk(ctx, paths, 1, nil); err != nil {
-					return err
-				}
-				// Without breeding, quiet noise would win wherever the way to the starts is hard to find.
-				paths, err := w.breed(ctx, paths, pilots, generations, math.Inf(1))
-				if err != nil {
-					return err
-				}
-				_, gap, err := w.match(ctx, paths, targets)
-				if err != nil {
-					return err
-				}
-				// Louder noise makes worse labels, so it must come clearly nearer.
-				if gap < 0.95*least-0.02 {
-					best, least = w.loudness, gap
-				}
+	var tried []loudness
+	var gaps []float64
+	for size := 1. / 128; size <= 64; size *= 2 {
+		for _, w.loudness = range []loudness{{0, size}, {size, size}} {
+			paths := w.fresh(2 * pilots)
+			if err := w.walk(ctx, paths, 1, nil); err != nil {
+				return err
 			}
+			// Without breeding, quiet noise would win wherever the way to the starts is hard to find.
+			paths, err := w.breed(ctx, paths, pilots, generations, math.Inf(1))
+			if err != nil {
+				return err
+			}
+			_, gap, err := w.match(ctx, paths, targets)
+			if err != nil {
+				return err
+			}
+			tried, gaps = append(tried, w.loudness), append(gaps, gap)
 		}
 	}
-	w.loudness = best
-	w.Tracef("noise %+.3v of the scales %.3g ends %.3g scales from the starts", best, w.InputScale, least)
+	enough := slices.Min(gaps) + slack
+	w.loudness = tried[slices.IndexFunc(gaps, func(gap float64) bool { return gap <= enough })]
+	w.Tracef("noise %+.3v of the scales %.3g; the gaps were %.2f", w.loudness, w.InputScale, gaps)
 	return nil
 }
 

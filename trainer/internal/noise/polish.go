@@ -20,7 +20,7 @@ func polish(ctx context.Context, s *learn.Session, student *learn.Student, ancho
 	loop := student.NewLoop(course)
 	// An unstable plant needs a firm anchor, and others do better with a light one.
 	// Both are tried, since steps that do harm are undone.
-	for _, stage := range []struct{ weight, from, share float64 }{{30, 0, 0.25}, {1, 0.25, 0.75}} {
+	for _, stage := range []struct{ weight, from, share float64 }{{30, 0, 0.25}, {0.3, 0.25, 0.75}} {
 		const effort = 240_000 // steps of the polish, times steps of a run
 		steps := int(stage.share*effort) / max(g.steps, 60)
 		err := loop.Polish(ctx, learn.Polish{

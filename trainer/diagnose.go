@@ -43,19 +43,23 @@ func diagnose(ctx context.Context, s *learn.Study, pol *policy.Policy, cases []s
 	if share := saturated / float64(len(failed)); share > 0.2 {
 		say("The input saturates: it is at a limit for %.0f %% of a failed run. Widen its limits, or narrow the starts.", 100*share)
 	}
-	arrival, err := lateArrival(ctx, s, pol, failed)
-	switch {
-	case arrival < math.Inf(1):
-		say("The horizon is too short: given time, the runs that missed the goal are there by %.3g s, and goal.horizon is %g s.", arrival, s.Goal.Horizon)
-	case pol.Law.Timed && 2*reasons[sim.MissedGoal] > len(failed):
-		say("The law does not reach the goal in %g s. A longer goal.horizon or a wider goal.tolerance would ease that.", s.Goal.Horizon)
+	if !pol.Law.Timed {
+		arrival, err := lateArrival(ctx, s, pol, failed)
+		if err != nil {
+			return nil, err
+		}
+		if arrival < math.Inf(1) {
+			say("The horizon is too short: given time, the runs that missed the goal are there by %.3g s, and goal.horizon is %g s.", arrival, s.Goal.Horizon)
+		}
+	} else if 2*reasons[sim.MissedGoal] > len(failed) {
+		say("The horizon is too short, or the tolerance too tight: these runs are not at the goal after %g s.", s.Goal.Horizon)
 	}
 	var from []string
 	for i, name := range pol.States {
 		from = append(from, fmt.Sprintf("%s=%g", name, failed[0].Start[i]))
 	}
 	say("One start that fails: %s", strings.Join(from, ","))
-	return lines, err
+	return lines, nil
 }
 
 // lateArrival lets failed runs go on, and returns the time by which they reach

@@ -3,10 +3,12 @@ package trainer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 
 	"github.com/ebbctl/ebbctl/internal/embedded"
+	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/internal/nn"
 	"github.com/ebbctl/ebbctl/plant/problem"
 	"github.com/ebbctl/ebbctl/policy"
@@ -63,6 +65,11 @@ func (m method) run(ctx context.Context, study *learn.Study, settings Settings, 
 		s.Progress = func(stage string, done float64) { settings.Progress(stage, 0.9*done) }
 	}
 	draft, err := m.train(ctx, s)
+	if errors.Is(err, learn.ErrNoPaths) && testable {
+		// The test of a law that does nothing still tells the user what goes wrong, and where.
+		s.Notef("From none of the starts was a path to the goal found within the limits, so this law only rests.")
+		draft.Law.Output, err = expr.List(s.Args.Flat(), expr.Consts(s.RestInput))
+	}
 	if err != nil {
 		return nil, err
 	}

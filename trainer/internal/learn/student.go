@@ -67,6 +67,9 @@ func (s *Session) Envelope(samples ...*Samples) policy.Region {
 	return box
 }
 
+// ErrNoPaths reports that there are no samples to learn from.
+var ErrNoPaths = errors.New("no path to the goal was found within the limits")
+
 // Student is a law under training.
 type Student struct {
 	Net *nn.Net
@@ -96,7 +99,7 @@ func (s *Session) NewStudent(form Form, hidden []int, samples ...*Samples) (*Stu
 	st.features, st.centre, st.scale = form.Features, make([]float64, m), slices.Repeat([]float64{1}, m)
 	raw := st.Encode(samples...)
 	if len(raw.Weight) == 0 {
-		return nil, errors.New("no path to the goal was found, so there is nothing to learn from")
+		return nil, ErrNoPaths
 	}
 	mean, deviation := moments(raw.In, len(form.Features))
 	st.features = algebra.Over(algebra.Sub(form.Features, expr.Consts(mean)), deviation)

@@ -1,0 +1,177 @@
+package trainer_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/ebbctl/ebbctl/internal/policytest"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/sim"
+	"github.com/ebbctl/ebbctl/trainer"
+)
+
+// These tests train on the smallest plants, with one tiny network.
+const tiny = "\n[train]\nhidden = [16, 16]\n"
+
+const cart = `
+plant = { states = ["x", "v"], inputs = ["u"], params = { load = 0.0, mass = 1.0 }, dynamics = { x = "v", v = "(u + load)/mass" } }
+limits = { u = [-1, 1] }
+start = { state = { x = [-1, 1], v = [-0.5, 0.5] } }
+goal = { state = { x = 0, v = 0 }, horizon = 8, tolerance = 0.05 }
+cost = { running = "(x^2 + u^2)/2" }
+control = { rate = 20 }
+`
+
+func train(t *testing.T, text string, changes ...string) *trainer.Result {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("trains a law")
+	}
+	result, err := trainer.Train(t.Context(), policytest.Problem(t, strings.NewReplacer(changes...).Replace(text)+tiny), trainer.Settings{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return result
+}
+
+func mustPass(t *testing.T, r *trainer.Result) *policy.Policy {
+	t.Helper()
+	if test := r.Policy.Test; test.Successes < test.Runs*99/100 {
+		t.Fatalf("%d of %d runs succeeded: %q", test.Successes, test.Runs, r.Diagnosis)
+	}
+	return r.Policy
+}
+
+func input(t *testing.T, p *policy.Policy, time float64, x ...float64) float64 {
+	t.Helper()
+	law, err := p.NewEvaluator()
+	if err != nil {
+		t.Fatal(err)
+	}
+	u := make([]float64, len(p.Inputs))
+	law.Eval(u, time, x)
+	return u[0]
+}
+
+func TestSteadyLawIsRepeatableAndLinearAtTheGoal(t *testing.T) {
+	// x⁺ = x + u with the cost x² + u² has the gain 1/φ.
+	const integrator = `
+plant = { states = ["x"], inputs = ["u"], dynamics = { x = "u" } }
+start = { state = { x = [-3, 7] } }
+goal = { state = { x = 2 }, horizon = 10, tolerance = 0.05 }
+cost = { running = "(x - 2)^2 + u^2" }
+control = { rate = 1 }`
+	var files [2][]byte
+	for i := range files {
+		workers := runtime.GOMAXPROCS(1 + 2*i)
+		p := mustPass(t, train(t, integrator))
+		runtime.GOMAXPROCS(workers)
+		path := filepath.Join(t.TempDir(), "policy")
+		if err := p.Save(path); err != nil {
+			t.Fatal(err)
+		}
+		files[i], _ = os.ReadFile(path)
+		for offset, tolerance := range map[float64]float64{0: 0, 0.01: 1e-8, 3: 0.02} {
+			if u := input(t, p, 0, 2+offset); math.Abs(u+offset/math.Phi) > tolerance {
+				t.Errorf("%v from the goal, u = %v, want %v", offset, u, -offset/math.Phi)
+			}
+		}
+	}
+	if !bytes.Equal(files[0], files[1]) {
+		t.Error("the same seed gave different files")
+	}
+}
+
+// With ẋ = u, the cost ∫u² + 50x(1)² has the law u = −x/(s + 1/50), s being the time to go.
+func TestTerminalCostGivesTheFiniteHorizonLaw(t *testing.T) {
+	p := mustPass(t, train(t, `
+plant = { states = ["x"], inputs = ["u"], dynamics = { x = "u" } }
+start = { state = { x = [-1, 1] } }
+goal = { state = { x = 0 }, horizon = 1, tolerance = 0.1 }
+cost = { running = "u^2", terminal = "50*x^2" }
+control = { rate = 100 }`))
+	for _, time := range []float64{0, 0.5} {
+		x := 0.8 * (1 - time)
+		if u, want := input(t, p, time, x), -x/(1-time+0.02); math.Abs(u-want) > 0.04 {
+			t.Errorf("u(%v, %v) = %v, want %v", time, x, u, want)
+		}
+	}
+}
+
+func TestIntegratorRemovesTheOffsetOfALoad(t *testing.T) {
+	p := mustPass(t, train(t, cart, "rate = 20", "rate = 20, integral = true", "horizon = 8", "horizon = 16"))
+	problem, err := sim.ProblemOf(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	// Without it, this load would hold the cart 0.2 from the goal.
+	outcomes, err := sim.Trials(t.Context(), p, problem, []sim.Case{{Start: []float64{1, 0}, Params: []float64{0.2, 1}, Duration: 60}})
+	if err != nil || math.IsInf(outcomes[0].Settled, 1) {
+		t.Errorf("outcome %+v, error %v", outcomes, err)
+	}
+}
+
+func TestLawsForHarderForms(t *testing.T) {
+	for name, changes := range map[string][]string{
+		"no cost, no limits":        {"cost = ", "# ", "limits = ", "# "},
+		"a cost on the input alone": {"(x^2 + u^2)/2", "u^2", "horizon = 8", "horizon = 12"},
+		"slew and a long delay":     {"rate = 20", "rate = 20, delay = 0.23, slew = { u = 1 }", "horizon = 8", "horizon = 12"},
+		"a box to stop in":          {"(x^2 + u^2)/2", "u^2", "x = 0, v = 0", "x = [2, 3]"},
+	} {
+		t.Run(name, func(t *testing.T) { mustPass(t, train(t, cart, changes...)) })
+	}
+}
+
+func TestFailuresAreExplained(t *testing.T) {
+	for want, changes := range map[string][]string{
+		"horizon is too short":      {"horizon = 8", "horizon = 1.5"},
+		"cannot steer x":            {`x = "v"`, `x = "0"`},
+		"crossed a state limit":     {"(u + load)/mass", "u + 9*x", "x = [-1, 1], v", "x = [0.9, 1], v", "u = [-1, 1]", "u = [-1, 1], x = [-2, 2]"},
+		"input saturates":           {"(u + load)/mass", "u + 1.5*x"},
+		"distance from the goal in": {"(u + load)/mass", "u + 1.5*x - 8*v", "horizon = 8", "horizon = 40", "rate = 20", "rate = 5"},
+	} {
+		t.Run(want, func(t *testing.T) {
+			r := train(t, cart, changes...)
+			if r.Policy.Test.Status != policy.Failed || !strings.Contains(strings.Join(r.Diagnosis, "\n"), want) {
+				t.Errorf("status %v, diagnosis %q", r.Policy.Test.Status, r.Diagnosis)
+			}
+		})
+	}
+}
+
+func TestTrainStopsWhenCancelled(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err := trainer.Train(ctx, policytest.Problem(t, cart), trainer.Settings{Progress: func(stage string, _ float64) {
+		if stage != "planning" {
+			cancel()
+		}
+	}})
+	if !errors.Is(err, context.Canceled) {
+		t.Errorf("error = %v", err)
+	}
+}
+
+func TestCheck(t *testing.T) {
+	for name, want := range map[string]struct {
+		plan         string
+		rank         int
+		holdingInput float64
+	}{"pendulum": {"time-free", 2, 0}, "pvtol": {"time-free", 6, 0.5 * 9.81 / 2}, "unicycle": {"timed", 2, 0}} {
+		f, err := trainer.Check(policytest.Example(t, name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !f.Equilibrium || f.Method != "pmp" || !strings.Contains(f.Plan, want.plan) || f.Linear.Rank != want.rank ||
+			math.Abs(f.Input[0]-want.holdingInput) > 1e-8 || f.Unreachable != nil {
+			t.Errorf("%s: %+v, %+v", name, f, f.Linear)
+		}
+	}
+}

@@ -28,8 +28,8 @@ func testDistribution(ctx context.Context, s *learn.Study, t *policy.Test, outco
 	say("The runs do not end distributed as the goal's samples: w2_ratio is %.3g, and at most %g is allowed.", t.W2Ratio, wasserstein.Limit)
 	if reached := exam.Reached(s.Problem, outcomes); len(reached) > 1 {
 		for k, name := range s.Goal.Names {
-			mean, std := stat.MeanStdDev(column(reached, k), nil)
-			goalMean, goalStd := stat.MeanStdDev(column(s.Goal.Samples, k), nil)
+			mean, std := stat.MeanStdDev(exam.Column(reached, k), nil)
+			goalMean, goalStd := stat.MeanStdDev(exam.Column(s.Goal.Samples, k), nil)
 			say("%s ends with mean %.3g and standard deviation %.3g, against %.3g and %.3g in the goal.", name, mean, std, goalMean, goalStd)
 		}
 	}
@@ -45,12 +45,4 @@ func testDistribution(ctx context.Context, s *learn.Study, t *policy.Test, outco
 		say("Uncertain parameters scatter the runs. The method feedback, where it fits, corrects for them best.")
 	}
 	return diagnosis, nil
-}
-
-func column(rows [][]float64, k int) []float64 {
-	values := make([]float64, len(rows))
-	for n, row := range rows {
-		values[n] = row[k]
-	}
-	return values
 }

@@ -9,6 +9,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/ebbctl/ebbctl/runtime/sim"
+	"github.com/ebbctl/ebbctl/trainer/internal/exam"
 )
 
 // Cycles says what runs do long after the hold.
@@ -74,7 +75,7 @@ func (v *verifier) findCycles(ctx context.Context) error {
 			if i < len(v.RestState) && !slices.Contains(v.Matters, i) {
 				continue
 			}
-			size, ticks := oscillation(run.column(i))
+			size, ticks := oscillation(exam.Column(run.rows, i))
 			if size > 1e-4*scale {
 				if cycling = true; size/scale > largest {
 					largest, c.Signal, c.PeakToPeak, c.Period = size/scale, names[i], size, ticks*v.Period()
@@ -95,14 +96,6 @@ func (v *verifier) findCycles(ctx context.Context) error {
 		v.warnf("%d of %d runs succeed, but are outside the tolerance after %s.", c.Leaving, c.Runs, seconds(c.Seconds))
 	}
 	return nil
-}
-
-func (r recording) column(i int) []float64 {
-	values := make([]float64, len(r.rows))
-	for k, row := range r.rows {
-		values[k] = row[i]
-	}
-	return values
 }
 
 // oscillation returns the size, peak to peak, and the period in ticks, of an

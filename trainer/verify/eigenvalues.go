@@ -41,12 +41,15 @@ func (v *verifier) findEigenvalues(context.Context) error {
 		return inapplicable("the loop has no finite slope at the goal")
 	}
 	v.result.Eigenvalues = []Eigenvalue{}
-	for _, z := range modes[:order] {
-		s := cmplx.Log(z) * complex(v.Rate, 0)
-		mode := Eigenvalue{real(s), math.Abs(imag(s))}
-		if cmplx.Abs(z) > 1e-9 && (imag(z) == 0 || !slices.Contains(v.result.Eigenvalues, mode)) {
-			v.result.Eigenvalues = append(v.result.Eigenvalues, mode)
+	for _, z := range modes {
+		if order <= 0 || imag(z) < 0 || cmplx.Abs(z) < 1e-9 { // that last is gone within a tick
+			continue
 		}
+		if order--; imag(z) > 0 {
+			order--
+		}
+		s := cmplx.Log(z) * complex(v.Rate, 0)
+		v.result.Eigenvalues = append(v.result.Eigenvalues, Eigenvalue{real(s), math.Abs(imag(s))})
 	}
 	if growth := math.Log(cmplx.Abs(modes[0])) * v.Rate; growth*v.Goal.Horizon > 1e-3 {
 		v.warnf("The loop is unstable at the goal: a small error grows at %.3g /s.", growth)

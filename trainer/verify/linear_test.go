@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/ebbctl/ebbctl/internal/policytest"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
+	"github.com/ebbctl/ebbctl/trainer/internal/pmp"
 )
 
 // sampled returns the plant x⁺ = φx + γu that is ẋ = ax + u with u held for h seconds.
@@ -122,5 +124,41 @@ func TestEigenvaluesIncludeTheControllersMemory(t *testing.T) {
 			near(t, name, r.Eigenvalues[i].Real, want.Real, 1e-6)
 			near(t, name, r.Eigenvalues[i].Imag, want.Imag, 1e-6)
 		}
+	}
+}
+
+func TestRepeatedPairsOfEigenvaluesAreAllListed(t *testing.T) {
+	p := changed(t, `["x"]`, `["x", "v", "y", "w"]`, `["u"]`, `["u", "f"]`, `"a*x + u"`, `"v", v = "u", y = "w", w = "f"`,
+		"[-1, 1]", "1, v = 0, y = 1, w = 0", "x = 0", "x = 0, y = 0", "u^2", "u^2 + f^2")
+	v, r := part(t, policytest.Formula(t, p, "-x - v", "-y - w"), p)
+	if err := v.findEigenvalues(t.Context()); err != nil || len(r.Eigenvalues) != 2 {
+		t.Fatalf("got %v, %v; want two pairs", r.Eigenvalues, err)
+	}
+	near(t, "the second frequency", r.Eigenvalues[1].Imag, math.Sqrt(0.75), 0.05)
+}
+
+func TestBaselinesKeepToTheSlewLimit(t *testing.T) {
+	leastCost := func(slew string) float64 {
+		p := changed(t, "[-1, 1]", "1", "horizon = 4", "horizon = 8", "rate = 10", "rate = 20"+slew)
+		r := run(t, policytest.Formula(t, p, "-2.5*x"), p, Settings{Runs: 1})
+		if r.Optimum.Ratio < 1 || r.LQR.Compared == 0 || r.LQR.Cost < r.Optimum.Cost*(1-1e-3) {
+			t.Errorf("the optimum is %+v, and LQR %+v", r.Optimum, r.LQR)
+		}
+		return r.Optimum.Cost
+	}
+	free := leastCost("")
+	// While u ramps to −x, x grows by about a twentieth, and its cost to go by a tenth.
+	if least := leastCost("\nslew = { u = 10 }"); least < 1.1*free {
+		t.Errorf("the least cost is %g with the limit, and %g without", least, free)
+	}
+}
+
+func TestTheBestPathDoesNotJumpAWall(t *testing.T) {
+	p := changed(t, "a*x + u", "u", "[-1, 1]", "1", "rate = 10", "rate = 10\n[[obstacle]]\nbox = { x = [0.57, 0.58] }")
+	free := changed(t, "a*x + u", "u", "[-1, 1]", "1")
+	v, _ := part(t, policytest.Formula(t, free, "-3*x"), free)
+	costs, err := pmp.Optima(t.Context(), learn.NewStudy(p), [][][]float64{v.nominal[0].rows}, v.rng)
+	if err != nil || !math.IsInf(costs[0], 1) {
+		t.Errorf("the goal is walled off, but a path costs %v (%v)", costs, err)
 	}
 }

@@ -35,8 +35,20 @@ func (r *Result) page() *report.Page {
 		Subtitle: fmt.Sprintf("%s on %s · %g Hz · horizon %g s · seed %d",
 			cmp.Or(v.settings.PolicyFile, "The policy"), model, v.Rate, v.Goal.Horizon, r.Seed),
 		Verdict:  r.verdict(),
-		Sections: []report.Section{r.marginSection(), r.costSection(), r.goalSection(), r.pushSection(), r.noiseSection(), r.worstSection()},
+		Sections: r.sections(),
 	}
+}
+
+func (r *Result) sections() []report.Section {
+	if r.verifier.Goal.Samples == nil {
+		return []report.Section{r.marginSection(), r.costSection(), r.goalSection(), r.pushSection(), r.noiseSection(), r.worstSection()}
+	}
+	rest := report.Section{Title: "The other evidence"}
+	r.skips(&rest, "margins", "Margins, baselines, settling, limit cycles, eigenvalues, pushes and noise do")
+	if r.Worst == nil {
+		return []report.Section{rest}
+	}
+	return []report.Section{r.worstSection(), rest}
 }
 
 func (r *Result) verdict() report.Verdict {
@@ -47,11 +59,11 @@ func (r *Result) verdict() report.Verdict {
 		ratio := fmt.Sprintf("%.3g", cmp.Or(r.W2Ratio, math.Inf(1)))
 		v.Headline = fmt.Sprintf("w2_ratio is %s over %d runs, and at most %g is allowed", ratio, r.Runs, wasserstein.Limit)
 		say("That is the Wasserstein-2 distance from where the runs end to the target, over that between two samples of the target. "+
-			"%s of the runs reached the horizon without a fault.", percent(r.SuccessRate))
-		fact(ratio, "w2_ratio; 1 is a perfect match")
+			"%s of the runs reached the horizon without a fault; the goal asks for %.6g %%.", percent(r.SuccessRate), 100*r.Required)
+		fact(ratio, "w2_ratio; about 1 is a match")
 		fact(percent(r.SuccessRate), "of runs without a fault")
 	} else {
-		v.Headline = fmt.Sprintf("%d of %d runs succeeded (%s), and %s must", r.Successes, r.Runs, percent(r.SuccessRate), percent(r.Required))
+		v.Headline = fmt.Sprintf("%d of %d runs succeeded (%s); the goal asks for %.6g %%", r.Successes, r.Runs, percent(r.SuccessRate), 100*r.Required)
 		say("With %g %% confidence, the true success rate is at least %s (exact Clopper-Pearson bound).", 100*confidence, percent(r.LowerBound))
 		fact(percent(r.SuccessRate), "of runs succeeded")
 		fact("≥ "+percent(r.LowerBound), fmt.Sprintf("with %g %% confidence", 100*confidence))
@@ -248,7 +260,6 @@ func (r *Result) noiseSection() report.Section {
 
 func (r *Result) worstSection() report.Section {
 	s := report.Section{Title: "Worst starts"}
-	r.skips(&s, "worst", "These do")
 	for i, start := range r.Worst {
 		s.Commands = append(s.Commands, report.Command{Purpose: fmt.Sprintf("%d. It %s.", i+1, start.Outcome), Line: start.Command})
 	}

@@ -1,6 +1,7 @@
 package verify
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,7 +50,19 @@ func TestPageInABrowser(t *testing.T) {
 func TestTransportPageInABrowser(t *testing.T) {
 	p := transport(t)
 	r := run(t, policytest.Formula(t, p, "-x"), p, Settings{Runs: 200})
-	if view := view(t, r, "The two clouds", "Trajectories", "Margins"); view.Figures[0].Shapes < 200+shownDots {
+	if view := view(t, r, "The two clouds", "Trajectories", "The other evidence"); view.Figures[0].Shapes < 200+shownDots {
 		t.Errorf("the clouds have %g dots", view.Figures[0].Shapes)
+	}
+}
+
+func TestTheTargetCloudShowsEveryCluster(t *testing.T) {
+	const clusters = 8
+	p := transport(t)
+	v, _ := part(t, policytest.Formula(t, p, "-x"), p)
+	for i, row := range p.Goal.Samples {
+		row[0] = float64(i % clusters)
+	}
+	if drawn := slices.Compact(v.clouds().Figures[0].Panels[0].Series[1].X); len(drawn) != clusters {
+		t.Errorf("only the clusters %v are drawn", drawn)
 	}
 }

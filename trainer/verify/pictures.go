@@ -5,25 +5,27 @@ import (
 	"fmt"
 	"image/color"
 	"math"
+	"math/rand/v2"
 	"slices"
 
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/ebbctl/ebbctl/internal/chart"
 	"github.com/ebbctl/ebbctl/internal/report"
+	"github.com/ebbctl/ebbctl/internal/wasserstein"
 	"github.com/ebbctl/ebbctl/runtime/sim"
 	"github.com/ebbctl/ebbctl/trainer/internal/exam"
 )
 
 // These keep the page small, however many and long the runs are.
-const shownRuns, shownTicks, shownDots, shownPanels = 12, 250, 1500, 4
+const shownRuns, shownTicks, shownDots, shownPanels = 12, 200, 1500, 6
 
 // figureWidth, in points, fills the page.
 const figureWidth = 750
 
 var (
-	blue, red, amber = chart.Palette[0], chart.Palette[1], chart.Palette[4]
-	pale, grey       = color.RGBA{0x9c, 0xcb, 0xe8, 0xff}, color.Gray{0x60}
+	blue, red, amber  = chart.Palette[0], chart.Palette[1], chart.Palette[4]
+	pale, grey, faint = color.RGBA{0x9c, 0xcb, 0xe8, 0xff}, color.Gray{0x60}, color.Gray{0xd8}
 )
 
 // pictures returns the sections that hold only figures.
@@ -77,8 +79,10 @@ func (v *verifier) trajectories() report.Section {
 	s := report.Section{
 		Title:   "Trajectories",
 		Figures: []*chart.Figure{{Panels: panels, Columns: columns, PanelWidth: figureWidth / float64(columns), PanelHeight: 125}},
-		Caption: "Blue: runs from random starts. Amber: the successes that settled last. Red: failures. Dashed lines are limits. " +
-			"Angles are shifted by whole turns, to end near the goal.",
+		Caption: "Blue: runs from random starts. Amber: the successes that settled last. Red: failures. Dashed lines are limits.",
+	}
+	if slices.Contains(v.Model.Angles, true) {
+		s.Caption += " Angles are shifted by whole turns, to end near the goal."
 	}
 	if floor != nil {
 		s.Figures = append(s.Figures, planes(floor))
@@ -89,8 +93,9 @@ func (v *verifier) trajectories() report.Section {
 // thin returns few enough of a run's ticks to draw. Each angle is turned by whole turns, so as to end near the goal.
 func (v *verifier) thin(run recording) (t []float64, columns [][]float64) {
 	columns = make([][]float64, len(v.RestState)+len(v.RestInput))
+	stride := len(run.rows)/shownTicks | 1 // odd, or an input that flips at every tick would look steady
 	for k := range run.rows {
-		if k%(1+len(run.rows)/shownTicks) != 0 && k != len(run.rows)-1 {
+		if k%stride != 0 && k != len(run.rows)-1 {
 			continue
 		}
 		t = append(t, float64(k)*v.Period())
@@ -217,37 +222,43 @@ func kindOf(o sim.Outcome, median float64) int {
 	return 0
 }
 
-// clouds sets where the runs end beside the target, for pairs of outputs.
+// clouds sets where the runs end beside the target, for pairs of outputs. Each
+// panel has the other cloud behind its own, so that both have the same axes.
 func (v *verifier) clouds() report.Section {
 	reached := exam.Reached(v.Problem, v.outcomes[:min(shownDots, len(v.outcomes))])
-	var target [][]float64
-	for k := range min(shownDots, len(v.Goal.Samples)) { // evenly, since the file may be sorted
-		target = append(target, v.Goal.Samples[k*len(v.Goal.Samples)/min(shownDots, len(v.Goal.Samples))])
-	}
+	// At random, since the file's rows may follow a pattern.
+	target := wasserstein.Draw(v.Goal.Samples, min(shownDots, len(v.Goal.Samples)), rand.New(rand.NewPCG(v.settings.Seed, 0)))
 	var panels []chart.Panel
 	for across := 0; across < len(v.Goal.Names) && len(panels) < shownPanels; across += 2 {
-		panels = append(panels, v.cloudPanel(across, target, reached))
+		up := (across + 1) % len(v.Goal.Names)
+		left := chart.Panel{XLabel: v.label(v.Goal.Names[across]), YLabel: v.label(v.Goal.Names[up])}
+		if up == across {
+			left.YLabel = "share of points below"
+		}
+		right := left
+		left.Series = []chart.Series{cloud(reached, across, up, faint), cloud(target, across, up, amber)}
+		right.Series = []chart.Series{cloud(target, across, up, faint), cloud(reached, across, up, blue)}
+		panels = append(panels, left, right)
 	}
-	return report.Section{
-		Title: "The two clouds", Figures: []*chart.Figure{planes(panels)},
-		Caption: fmt.Sprintf("Amber: the target's samples. Blue: where the runs are at the horizon. At most %d of each are drawn.", shownDots),
+	s := report.Section{
+		Title: "The two clouds",
+		Caption: fmt.Sprintf("Left, amber: the target's samples. Right, blue: where the runs are at the horizon. "+
+			"Grey: the other cloud. At most %d of each are drawn.", shownDots),
 	}
+	for row := range slices.Chunk(panels, 2) {
+		s.Figures = append(s.Figures, planes(row))
+	}
+	return s
 }
 
-// cloudPanel plots an output against the next. A lone output is plotted against its rank, which gives its distribution function.
-func (v *verifier) cloudPanel(across int, target, reached [][]float64) chart.Panel {
-	up := (across + 1) % len(v.Goal.Names)
-	panel := chart.Panel{XLabel: v.label(v.Goal.Names[across]), YLabel: v.label(v.Goal.Names[up])}
-	for k, cloud := range [][][]float64{target, reached} {
-		points := recording{rows: cloud}
-		s := chart.Series{X: points.column(across), Y: points.column(up), Dots: true, Color: []color.Color{amber, blue}[k]}
-		if up == across {
-			slices.Sort(s.X)
-			for i := range s.Y {
-				s.Y[i], panel.YLabel = float64(i+1)/float64(len(s.Y)), "share of points below"
-			}
+// cloud plots one column against another. Against itself, it gives its distribution function.
+func cloud(rows [][]float64, across, up int, tone color.Color) chart.Series {
+	s := chart.Series{X: exam.Column(rows, across), Y: exam.Column(rows, up), Dots: true, Color: tone}
+	if up == across {
+		slices.Sort(s.X)
+		for i := range s.Y {
+			s.Y[i] = float64(i+1) / float64(len(s.Y))
 		}
-		panel.Series = append(panel.Series, s)
 	}
-	return panel
+	return s
 }

@@ -194,7 +194,7 @@ func TestJudgesAGoalOfSamplesByItsRatio(t *testing.T) {
 		if r.Passed != passes || r.W2Ratio <= 1.35 != passes || r.W2Ratio == 0 || r.Policy.Test.W2Ratio != r.W2Ratio {
 			t.Errorf("u = %s: %s", law, text(r))
 		}
-		says(t, r, "w2_ratio is", "These do not apply: a goal of samples")
+		says(t, r, "w2_ratio is", "do not apply: a goal of samples")
 	}
 }
 

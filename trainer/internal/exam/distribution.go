@@ -49,3 +49,12 @@ func onCircles(p *problem.Problem, rows [][]float64) [][]float64 {
 	}
 	return points
 }
+
+// Column returns entry k of each row.
+func Column(rows [][]float64, k int) []float64 {
+	values := make([]float64, len(rows))
+	for n, row := range rows {
+		values[n] = row[k]
+	}
+	return values
+}

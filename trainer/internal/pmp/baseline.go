@@ -16,7 +16,7 @@ import (
 )
 
 // LQR returns the linear law that is best near the goal for the problem's own
-// cost and rate. Its error says why there is none.
+// cost and rate, and knows of no limit. Its error says why there is none.
 func LQR(s *learn.Study) (policy.Law, error) {
 	switch {
 	case !s.CanRest:
@@ -30,16 +30,15 @@ func LQR(s *learn.Study) (policy.Law, error) {
 	if err != nil {
 		return policy.Law{}, err
 	}
-	r, err := newRegulator(newModel(s, centre(s, cost)), 0)
+	// With a slew limit, the model would add a cost of its own for the input's rate.
+	free, problem := *s, *s.Problem
+	free.Problem, problem.Slew = &problem, slices.Repeat([]float64{math.Inf(1)}, len(s.Slew))
+	r, err := newRegulator(newModel(&free, centre(s, cost)), 0)
 	if err != nil {
 		return policy.Law{}, err
 	}
-	session := &learn.Session{Study: s, Args: policy.NewArgs(len(r.x), len(r.u))}
-	u := r.inLaw(session, r.action(r.K)...)
-	for _, j := range r.ramped {
-		u[j] = expr.Add(session.Args.Previous[j], expr.Scale(s.Period(), u[j]))
-	}
-	output, err := expr.List(session.Args.Flat(), u)
+	args := policy.NewArgs(len(r.x), len(r.u))
+	output, err := expr.List(args.Flat(), expr.Substitute(r.action(r.K), r.x, args.X))
 	return policy.Law{Output: output}, err
 }
 
@@ -116,7 +115,10 @@ func newRefiner(scout *planner, m *model) *planner {
 	task, weight := m.task(p.h), expr.Var("weight")
 	task.Param, task.Steps = vector{weight}, steps
 	walls := algebra.Scale(expr.Const(math.Sqrt(wall*m.typical)), m.Intrusions(m.x, margin))
-	task.Stage = ocp.Cost{Smooth: m.running, Squares: walls}.Scaled(expr.Const(p.h))
+	// Of the model's charge for an input's rate, only enough is left to keep each step well posed.
+	rates := learn.Pick(m.a, m.ramped)
+	running := expr.Substitute(vector{m.running}, rates, algebra.Scale(expr.Const(1e-3), rates))[0]
+	task.Stage = ocp.Cost{Smooth: running, Squares: walls}.Scaled(expr.Const(p.h))
 	task.Terminal = ocp.Cost{Squares: algebra.Scale(expr.Sqrt(weight), m.GoalErrors(m.x))}
 	if terminal := m.TerminalCost(m.x); terminal != nil {
 		task.Terminal.Smooth = m.Smooth(vector{terminal})[0]
@@ -168,10 +170,10 @@ func (p *planner) resample(from ocp.Guess, h float64) ocp.Guess {
 // equations. It begins each step on the path, since an unstable plant would
 // leave one that is only replayed.
 func (p *planner) prices(starts [][]float64, plans []*plan) []float64 {
-	stepper := plant.NewStepper(p.Model, plant.StepperSettings{Integrands: vector{p.RunningCost(p.x, p.u)}})
+	stepper := plant.NewStepper(p.Model, plant.StepperSettings{Integrands: vector{p.RunningCost(p.x, p.u)}, Watch: p.Violation(p.x)})
 	price := func(x, u []float64, seconds float64) float64 {
 		stepper.Reset(plant.Conditions{Start: x})
-		if stepper.Step(u, seconds) != nil {
+		if stepper.Step(u, seconds) != nil || stepper.Worst > 0 { // a step may jump a thin wall
 			return math.Inf(1)
 		}
 		return stepper.Integrals[0]

@@ -10,6 +10,12 @@ import (
 func main() {
 	os.Exit(cli.Execute(cli.NewRoot("ebbrun", "Run a policy in real time",
 		runCommand(worlds),
+		armCommand(),
+		disarmCommand(),
+		statusCommand(),
+		watchCommand(),
+		swapCommand(),
+		safeCommand(),
 		benchCommand(),
 	)))
 }

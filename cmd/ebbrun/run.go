@@ -26,6 +26,7 @@ type world interface {
 func worlds(plant *cli.PlantFlags) []world {
 	return []world{
 		&simWorld{plant: plant},
+		&rigWorld{plant: plant},
 	}
 }
 
@@ -79,10 +80,7 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	report := newRunReport(status)
 	reportErr := cli.Report(cmd, report, report.text)
-	switch {
-	case status.Trip != nil:
-		return cli.Failed("%w\n%s", err, status.Trip.Table())
-	case err != nil:
+	if err != nil {
 		return cli.Failed("%w", err)
 	}
 	return reportErr
@@ -102,6 +100,8 @@ func (f *runFlags) check(cmd *cobra.Command) (chosen world, err error) {
 	switch {
 	case chosen == nil:
 		return nil, errors.New("say what to control: --" + strings.Join(f.names, " or --"))
+	case changed("emulate") && !changed("rig"):
+		return nil, errors.New("--emulate needs --rig")
 	case changed("rate") && !(f.Rate >= 1/maxRate && f.Rate <= maxRate):
 		return nil, fmt.Errorf("--rate is %g; it must be positive, and at most %.0f", f.Rate, maxRate)
 	case changed("duration") && f.Duration <= 0:

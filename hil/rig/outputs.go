@@ -53,6 +53,23 @@ func (r *Rig) EmulateOutputs(shared []byte) (*Outputs, error) {
 	return r.emulateOutputs(shared, 0)
 }
 
+// EmulateChips returns all of the rig's chips, without a plant: the sensors feel nothing.
+func (r *Rig) EmulateChips() (*Outputs, error) {
+	o, err := r.emulateOutputs(nil, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, s := range r.Sensors {
+		if o.Chips[s.Name], err = addSensor(o.Bench, s.Device); err != nil {
+			return nil, r.wrap(fmt.Errorf("sensor.%s: %w", s.Name, err))
+		}
+	}
+	if r.Stop != nil {
+		err = o.Bench.SetSwitch(r.Stop.Pin, true)
+	}
+	return o, err
+}
+
 func (r *Rig) emulateOutputs(shared []byte, seed uint64) (*Outputs, error) {
 	bench, err := emulate.New(emulate.Config{Seed: seed, Shared: shared, StrictGPIO: true, Pi5: true})
 	if err != nil {

@@ -140,6 +140,15 @@ func (r *Rig) FailsSafe(facts board.Facts) error {
 	return r.Enable.FailsSafe(facts)
 }
 
+// Runaway returns a [*loop.Fault] if [Rig.FailsSafe] fails and the file does not accept
+// that. No motor may be driven then.
+func (r *Rig) Runaway(facts board.Facts) error {
+	if err := r.FailsSafe(facts); err != nil && !r.AcceptRunaway {
+		return loop.Faultf(Runaway, "the motors would keep running if both processes died: %w (accept_runaway = true in the rig file accepts that)", err)
+	}
+	return nil
+}
+
 // Check returns an error unless the rig's expressions suit the problem, every input
 // drives something and the sensors reveal the state. It touches no hardware.
 func (r *Rig) Check(p *problem.Problem) error {

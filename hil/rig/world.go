@@ -67,9 +67,7 @@ func (r *Rig) open(b board.Board, p *problem.Problem, robot *Robot) (*World, err
 		return nil, r.wrap(err)
 	}
 	w.compileCommands(m)
-	if err := r.FailsSafe(b.Facts()); err != nil && !r.AcceptRunaway {
-		w.runaway = &loop.Fault{Guard: Runaway, Err: fmt.Errorf("the motors would keep running if both processes died: %w (accept_runaway = true in the rig file accepts that)", err)}
-	}
+	w.runaway, _ = errors.AsType[*loop.Fault](r.Runaway(b.Facts()))
 	if err := w.openActuators(); err != nil {
 		return nil, r.wrap(err)
 	}

@@ -56,7 +56,12 @@ func (f *PlantFlags) Case(p *problem.Problem, goal []float64) (sim.Case, error) 
 	if copy(c.Start, goal); f.from == nil {
 		p.SampleStart(c.Start, rand.New(rand.NewPCG(f.seed, 0)))
 	}
-	return c, cmp.Or(Assign(c.Start, p.Model.States, "from", f.from), Assign(c.Params, p.Model.ParamNames(), "param", f.params))
+	return c, f.Apply(c.Start, c.Params, p)
+}
+
+// Apply changes the entries of start and params that the flags name.
+func (f *PlantFlags) Apply(start, params []float64, p *problem.Problem) error {
+	return cmp.Or(Assign(start, p.Model.States, "from", f.from), Assign(params, p.Model.ParamNames(), "param", f.params))
 }
 
 // Given returns the values that --from gives the states, and 0 for those it leaves out.

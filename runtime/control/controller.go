@@ -112,6 +112,24 @@ func (c *Controller) Reset() {
 	c.predictor.repeat(c.previous, math.MaxInt64)
 }
 
+// TakeOver is [Controller.Reset] in the middle of another controller's run, on the same
+// plant. The inputs slew from that one's last, and those on their way are predicted.
+func (c *Controller) TakeOver(from *Controller) {
+	c.Reset()
+	for i, u := range from.previous {
+		c.previous[i] = clamp(u, c.policy.Low[i], c.policy.High[i])
+	}
+	if c.predictor == nil {
+		return
+	}
+	c.predictor.repeat(from.previous, math.MaxInt64)
+	if p := from.predictor; p != nil {
+		for i := range p.inFlight {
+			c.predictor.repeat(p.inFlight[(p.oldest+i)%len(p.inFlight)], 1)
+		}
+	}
+}
+
 func (c *Controller) setClock(t float64) {
 	c.origin, c.ticks, c.end, c.holding = t, 0, math.MaxInt64, false
 	if c.policy.Law.Timed {

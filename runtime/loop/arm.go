@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/control"
 )
 
 // The names of the refusals to arm, besides those of guards and interlocks.
@@ -114,16 +115,25 @@ func (r refusal) explain(x []float64) error {
 	return nil
 }
 
+// unfit returns the reason why c may not drive real outputs, or nil.
+func unfit(c *control.Controller) *Fault {
+	switch pol := c.Policy(); {
+	case pol.Test.Status == policy.Untested:
+		return errUntested
+	case pol.Test.Status != policy.Passed:
+		return errFailed
+	case math.Abs(c.Rate()/pol.Rate-1) > 1e-9:
+		return errRate
+	}
+	return nil
+}
+
 func (k *Tick) refusal(from []float64) refusal {
-	switch pol := k.config.Controller.Policy(); {
+	switch fault := unfit(k.config.Controller); {
 	case k.frame.Armed:
 		return refusal{fault: errArmed}
-	case pol.Test.Status == policy.Untested:
-		return refusal{fault: errUntested}
-	case pol.Test.Status != policy.Passed:
-		return refusal{fault: errFailed}
-	case math.Abs(k.config.Controller.Rate()/pol.Rate-1) > 1e-9:
-		return refusal{fault: errRate}
+	case fault != nil:
+		return refusal{fault: fault}
 	case from != nil && len(from) != len(k.proposed):
 		return refusal{fault: errFrom}
 	}

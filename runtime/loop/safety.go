@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
 )
 
 // The names of the faults that [Watch] adds.
@@ -26,13 +27,17 @@ type Thresholds struct {
 // Watch adds to c what real outputs need: the guards [Region] and [Overrun], and the
 // means for [Tick.Ready]. The problem, the controller and the thresholds must be set.
 func Watch(c *Config) {
-	pol, rate := c.Controller.Policy(), c.Controller.Rate()
+	region, rate := regionOf(c.Controller.Policy()), c.Controller.Rate()
+	c.Guards = append(slices.Clip(c.Guards), region, &overrun{most: cmp.Or(c.Thresholds.Overrun, 0.3), rate: rate, memory: max(0.3*rate, 10)})
+	c.stillness = newStillness(c.Problem, c.Thresholds)
+}
+
+func regionOf(pol *policy.Policy) *Bounds {
 	region := &Bounds{Name: Region, States: pol.States}
 	for i, low := range pol.Region.Low {
 		region.Limits = append(region.Limits, problem.Interval{Low: low, High: pol.Region.High[i]})
 	}
-	c.Guards = append(slices.Clip(c.Guards), region, &overrun{most: cmp.Or(c.Thresholds.Overrun, 0.3), rate: rate, memory: max(0.3*rate, 10)})
-	c.stillness = newStillness(c.Problem, c.Thresholds)
+	return region
 }
 
 // overrun keeps a fading mean of the ticks missed before each tick that runs.

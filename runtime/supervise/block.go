@@ -27,13 +27,11 @@ type block struct {
 	loopPulse atomic.Uint32
 	armed     atomic.Bool
 	trips     atomic.Uint32 // counts up once trip is complete
-	trip      struct {
-		guard, reason text
-		mark          uint32 // in the history
-	}
-	signal atomic.Uint32 // that ended the loop
-	ended  atomic.Bool   // in order, and with the outputs halted
-	stats  loop.Stats    // exact once the loop has ended; until then, good enough to show
+	trip      message
+	tripMark  uint32        // in the history
+	signal    atomic.Uint32 // that ended the loop
+	ended     atomic.Bool   // in order, and with the outputs halted
+	stats     loop.Stats    // exact once the loop has ended; until then, good enough to show
 }
 
 // text is a message of bounded length.
@@ -45,6 +43,30 @@ type text struct {
 func (t *text) set(s string) { t.length = uint32(copy(t.bytes[:], s)) }
 
 func (t *text) String() string { return strings.ToValidUTF8(string(t.bytes[:t.length]), "") }
+
+// message is a fault, or none.
+type message struct{ guard, reason text }
+
+// set does not allocate for a fault whose words are fixed.
+func (m *message) set(err error) {
+	guard, reason := "", ""
+	if fault, ok := err.(*loop.Fault); ok { //nolint:errorlint // one that is wrapped has more to say
+		guard, reason = fault.Guard, fault.Err.Error()
+	} else if fault, ok := errors.AsType[*loop.Fault](err); ok {
+		guard, reason = fault.Guard, strings.TrimPrefix(err.Error(), fault.Guard+": ")
+	} else if err != nil {
+		guard, reason = loop.OtherError, err.Error()
+	}
+	m.guard.set(guard)
+	m.reason.set(reason)
+}
+
+func (m *message) fault() *loop.Fault {
+	if m.guard.length == 0 {
+		return nil
+	}
+	return &loop.Fault{Guard: m.guard.String(), Err: errors.New(m.reason.String())}
+}
 
 // memory is one process's view of all that is shared.
 type memory struct {
@@ -95,15 +117,6 @@ const (
 	SupervisorDied = "supervisor-died"
 	SupervisorHung = "supervisor-hung"
 )
-
-// describe splits an error into the name of its guard, and the reason.
-func describe(err error) (guard, reason string) {
-	guard = loop.OtherError
-	if fault, ok := errors.AsType[*loop.Fault](err); ok {
-		guard = fault.Guard
-	}
-	return guard, strings.TrimPrefix(err.Error(), guard+": ")
-}
 
 // watchPeriod is how often each process shows that it lives, and looks at the other.
 const watchPeriod = 5 * time.Millisecond

@@ -3,26 +3,162 @@ package supervise
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
+	"time"
+
+	"github.com/ebbctl/ebbctl/internal/suggest"
+	"github.com/ebbctl/ebbctl/runtime/loop"
 )
 
-func (s *supervisor) answer(_ context.Context, r *Request) error {
+// answer carries out a request. ctx ends with the run, or when a waiting client leaves.
+func (s *supervisor) answer(ctx context.Context, r *Request) error {
 	switch r.Command {
 	case "status":
+		s.refreshRefusal()
 		return nil
-	case "disarm":
-		err := s.motors.disable()
-		s.ordering.Lock()
-		defer s.ordering.Unlock()
-		return errors.Join(err, s.order(disarm, nil))
 	case "arm":
-		s.ordering.Lock()
-		defer s.ordering.Unlock()
-		return s.motors.enable(func() error { return s.order(arm, nil) })
+		from := make([]float64, len(s.states))
+		for name, value := range r.From {
+			i := slices.Index(s.states, name)
+			if i < 0 {
+				return suggest.Unknown("state", name, s.states)
+			}
+			from[i] = value
+		}
+		if r.WhenReady {
+			return s.armWhenReady(ctx, from)
+		}
+		return s.arm(ctx, from, false)
+	case "disarm":
+		return s.disarm()
+	case "swap":
+		return s.swap(r.Policy)
 	}
-	return fmt.Errorf("there is no command %q", r.Command)
+	return suggest.Unknown("command", r.Command, []string{"status", "arm", "disarm", "swap"})
 }
 
-type wait struct{}
+// greet says how a run on real outputs begins, and arms it if it was told to.
+func (s *supervisor) greet(ctx context.Context, from []float64) {
+	if !s.settings.Arm {
+		s.notices.printf("the outputs are off; ebbrun arm switches them on")
+	} else if err := s.armWhenReady(ctx, from); err != nil && ctx.Err() == nil && !errors.Is(err, errEnded) {
+		s.notices.printf("not arming: %v", err)
+	}
+}
 
-func (s *supervisor) greet(context.Context, []float64) {}
+func guardOf(err error) string {
+	if fault, ok := errors.AsType[*loop.Fault](err); ok {
+		return fault.Guard
+	}
+	return ""
+}
+
+// check returns why the loop is not ready to arm, and remembers it. The caller holds s.ordering.
+func (s *supervisor) check(from []float64) error {
+	err := s.motors.Refusal
+	if err == nil {
+		err = s.order(check, from)
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.checked = time.Now(); err == nil {
+		s.refusal = ""
+	} else if !errors.Is(err, errEnded) {
+		s.refusal = err.Error()
+	}
+	return err
+}
+
+// refreshRefusal is sparing, because a refusal can make a little garbage in the loop process.
+func (s *supervisor) refreshRefusal() {
+	s.mutex.Lock()
+	due := s.waiting == nil && time.Since(s.checked) > 500*time.Millisecond
+	s.mutex.Unlock()
+	if due && !s.memory.armed.Load() && s.ordering.TryLock() {
+		defer s.ordering.Unlock()
+		_ = s.check(nil)
+	}
+}
+
+// arm raises the enable line only once the loop has said that it would arm.
+func (s *supervisor) arm(ctx context.Context, from []float64, heldStill bool) error {
+	s.ordering.Lock()
+	defer s.ordering.Unlock()
+	err := s.check(from)
+	if guard := guardOf(err); !heldStill && (guard == loop.Moving || guard == loop.NotAtStart) {
+		err = nil
+	}
+	if err = errors.Join(err, ctx.Err()); err != nil {
+		return err
+	}
+	earlier := s.collectTrip() // before the loop may write another
+	if err := s.motors.enable(func() error { return s.order(arm, from) }); err != nil {
+		return errors.Join(err, s.motors.follow(s.memory.block))
+	}
+	s.stopWaiting()
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.wasArmed, s.refusal, s.checked = true, "", (time.Time{}); s.trip == earlier {
+		s.trip = nil
+	}
+	s.notices.printf("armed")
+	return nil
+}
+
+// armWhenReady waits until the robot is held still in the start region. It gives up at
+// once on a refusal that no wait can lift.
+func (s *supervisor) armWhenReady(ctx context.Context, from []float64) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s.mutex.Lock()
+	if s.waiting != nil {
+		s.mutex.Unlock()
+		return errors.New("it is already waiting to arm; ebbrun disarm ends that wait")
+	}
+	s.waiting = cancel
+	s.mutex.Unlock()
+	defer func() {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		s.waiting = nil
+	}()
+
+	for said := false; ; said = true {
+		err := s.arm(ctx, from, true)
+		if ctx.Err() != nil && err != nil {
+			return errors.New("the wait to arm was ended")
+		}
+		if guard := guardOf(err); guard == "" || slices.Contains(lasting, guard) || errors.Is(err, s.motors.Refusal) {
+			return err
+		}
+		if !said {
+			s.notices.printf("waiting until the robot is held still in the start region")
+		}
+		sleep(ctx, 50*time.Millisecond)
+	}
+}
+
+// lasting names the refusals that waiting does not lift.
+var lasting = []string{loop.AlreadyArmed, loop.BadPolicy, loop.WrongRate}
+
+func (s *supervisor) stopWaiting() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if s.waiting != nil {
+		s.waiting()
+	}
+}
+
+// disarm drops the enable line first, since the loop may be slow to answer.
+func (s *supervisor) disarm() error {
+	s.stopWaiting()
+	_ = s.motors.disable() // tried again below, in case an arming was under way
+	s.ordering.Lock()
+	defer s.ordering.Unlock()
+	wasArmed := s.memory.armed.Load()
+	err := errors.Join(s.order(disarm, nil), s.motors.disable())
+	if wasArmed && err == nil {
+		s.notices.printf("disarmed")
+	}
+	return err
+}

@@ -2,7 +2,6 @@ package supervise
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"runtime"
@@ -32,8 +31,13 @@ type ticker struct {
 	columns    []string
 	supervisor listener
 	signals    <-chan os.Signal
-	orphaned   atomic.Bool
 	stop       context.CancelFunc
+	failure    error // to switch off when ordered
+
+	// From the goroutine that loads policies.
+	replacement  atomic.Pointer[loop.Replacement]
+	loaderAllocs atomic.Uint64
+	orphaned     atomic.Bool
 }
 
 // Loop is the whole of the loop process. The supervisor reports how the run ended, so
@@ -119,15 +123,17 @@ func (t *ticker) run() error {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	t.stop = stop
-	t.serveSupervisor()
 	limitGarbage()
+	started := make(chan struct{})
+	go t.loadPolicies(started)
+	<-started
 	if t.settings.Simulated {
 		t.tick.Arm()
 		t.memory.armed.Store(true)
 	}
 	s := &t.settings
 	_, fault := loop.Run(ctx, t.tick, loop.Settings{Duration: s.Duration, Spin: s.Spin, Clock: t.plant.Clock, Stats: &t.memory.stats, Attend: t.attend})
-	if fault != nil {
+	if t.memory.stats.Allocs -= min(t.memory.stats.Allocs, t.loaderAllocs.Load()); fault != nil {
 		t.publish(fault)
 	}
 	t.memory.armed.Store(false)
@@ -139,33 +145,12 @@ func (t *ticker) run() error {
 	return nil
 }
 
-// limitGarbage lets the collector run after all, once megabytes of garbage have piled
-// up. Only the messages of faults and refusals make any, so the outputs are off then.
-func limitGarbage() {
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	debug.SetMemoryLimit(int64(m.Sys-m.HeapReleased) + 4<<20)
-}
-
-// serveSupervisor notices the supervisor's death, which closes the pipe.
-func (t *ticker) serveSupervisor() {
-	var j job
-	started := make(chan struct{})
-	go func() {
-		close(started)
-		for t.pipe.receive(&j) == nil {
-		}
-		t.orphaned.Store(true)
-	}()
-	<-started
-}
-
 // attend runs between ticks. Unless something is wrong, it does not allocate or block.
 func (t *ticker) attend(fault error) error {
 	m, armed := t.memory, t.memory.armed.Load()
 	m.loopPulse.Add(1)
 	if silence := t.supervisor.listen(clock.Now()); armed && fault == nil && silence >= t.settings.Timeout {
-		fault = errors.Join(t.tick.Halt(), loop.Faultf(SupervisorHung, "the supervisor gave no sign of life for %v", t.settings.Timeout))
+		fault = t.tick.Trip(errUnwatched)
 	}
 	if armed && fault != nil {
 		// If halting fails again, only the supervisor can stop the motors.
@@ -189,17 +174,17 @@ func (t *ticker) attend(fault error) error {
 	default:
 		t.takeOrder()
 	}
-	return nil
+	return t.failure
 }
 
-var errOrphaned = loop.Faultf(SupervisorDied, "the supervisor has died")
+var (
+	errOrphaned  = loop.Faultf(SupervisorDied, "the supervisor has died")
+	errUnwatched = loop.Faultf(SupervisorHung, "the supervisor gave no sign of life")
+)
 
 func (t *ticker) publish(fault error) {
-	trip := &t.memory.trip
-	guard, reason := describe(fault)
-	trip.guard.set(guard)
-	trip.reason.set(reason)
-	trip.mark = t.memory.history.Mark()
+	t.memory.trip.set(fault)
+	t.memory.tripMark = t.memory.history.Mark()
 	t.memory.trips.Add(1)
 }
 

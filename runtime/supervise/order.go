@@ -9,12 +9,14 @@ import (
 )
 
 // verb is something that the loop does between two ticks. To add one, give it a case
-// in [ticker.obey], and an entry in [supervisor.answer] that calls [supervisor.order].
+// in [ticker.obey], and a command in [supervisor.answer] that calls [supervisor.order].
 type verb uint32
 
 const (
-	arm verb = iota
+	check verb = iota // whether it is ready to arm
+	arm
 	disarm
+	swap // to the policy that came through the pipe
 )
 
 // maxValues is far more than a plant has states.
@@ -27,7 +29,7 @@ type order struct {
 	verb         verb
 	count        uint32
 	values       [maxValues]float64
-	refusal      text
+	refusal      message
 }
 
 var errEnded = errors.New("the loop has ended")
@@ -47,8 +49,8 @@ func (s *supervisor) order(v verb, values []float64) error {
 		case <-time.After(time.Millisecond):
 		}
 	}
-	if o.refusal.length > 0 {
-		return errors.New(o.refusal.String())
+	if fault := o.refusal.fault(); fault != nil {
+		return fault
 	}
 	return nil
 }
@@ -64,23 +66,29 @@ func (t *ticker) takeOrder() {
 	if o.count > 0 {
 		values = o.values[:o.count]
 	}
-	o.refusal.set("")
-	if err := t.obey(o.verb, values); err != nil {
-		o.refusal.set(err.Error())
-	}
+	o.refusal.set(t.obey(o.verb, values))
 	t.memory.armed.Store(t.tick.Frame().Armed)
 	o.done.Store(number)
 }
 
-func (t *ticker) obey(v verb, _ []float64) error {
-	switch v {
-	case arm:
-		if !t.settings.Simulated {
-			return loop.Faultf(loop.OtherError, "only a simulation can be armed")
+// obey allocates only to refuse.
+func (t *ticker) obey(v verb, values []float64) error {
+	switch {
+	case v == disarm:
+		if err := t.tick.Halt(); err != nil {
+			t.failure = loop.Faultf(loop.WorldError, "%w", err)
+			return err
 		}
-		t.tick.Arm()
-	case disarm:
-		return t.tick.Halt()
+	case v == swap:
+		return t.tick.Replace(t.replacement.Swap(nil))
+	case t.settings.Simulated && !t.tick.Frame().Armed:
+		if v == arm {
+			t.tick.Arm()
+		}
+	case v == check:
+		return t.tick.WhyNotReady(values)
+	case v == arm:
+		return t.tick.TryArm(values)
 	}
 	return nil
 }

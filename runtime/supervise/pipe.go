@@ -57,11 +57,21 @@ func (p *pipe) send(message any) error {
 	return err
 }
 
-// receive does not allocate until a message comes.
 func (p *pipe) receive(message any) error {
-	if _, err := io.ReadFull(p.file, p.length[:]); err != nil {
+	if err := p.await(); err != nil {
 		return err
 	}
+	return p.read(message)
+}
+
+// await returns when a message begins. It does not allocate.
+func (p *pipe) await() error {
+	_, err := io.ReadFull(p.file, p.length[:])
+	return err
+}
+
+// read takes the message that has begun.
+func (p *pipe) read(message any) error {
 	data := make([]byte, binary.NativeEndian.Uint32(p.length[:]))
 	if _, err := io.ReadFull(p.file, data); err != nil {
 		return err

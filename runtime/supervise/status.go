@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
 
+	"github.com/ebbctl/ebbctl/runtime/loop"
 	"github.com/ebbctl/ebbctl/runtime/record"
 )
 
@@ -21,9 +23,11 @@ type Status struct {
 
 	Armed   bool   `json:"armed"`
 	Waiting bool   `json:"waiting"`           // to arm when ready
-	Refusal string `json:"refusal,omitempty"` // why it has not
+	Refusal string `json:"refusal,omitempty"` // why it is not ready to arm
 	Trip    *Trip  `json:"trip,omitempty"`    // what switched off, until it is armed again
 	Stopped string `json:"stopped,omitempty"` // the signal that ended the run
+
+	Guards []string `json:"guards"` // that can switch off
 
 	T      record.Number `json:"t"`
 	States []Value       `json:"states"`
@@ -65,13 +69,13 @@ func (t *Trip) Table() string {
 		for _, v := range t.Rows[max(0, len(t.Rows)-back)] {
 			fmt.Fprintf(&line, "%.5g\t", v)
 		}
-		lines = append([]string{line.String()}, lines...)
+		lines = append([]string{line.String() + "\n"}, lines...)
 	}
 	var table strings.Builder
 	w := tabwriter.NewWriter(&table, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintf(w, "%s\t\n%s", strings.Join(t.Columns, "\t"), strings.Join(lines, "\n"))
+	fmt.Fprintf(w, "%s\t\n%s", strings.Join(t.Columns, "\t"), strings.Join(lines, ""))
 	_ = w.Flush() // a Builder takes everything
-	return table.String()
+	return strings.TrimSuffix(table.String(), "\n")
 }
 
 func (m *memory) newTrip(guard, reason string, mark uint32, rate float64, columns []string) *Trip {
@@ -84,12 +88,21 @@ func (m *memory) newTrip(guard, reason string, mark uint32, rate float64, column
 
 // lastTrip returns the fault that the loop published last.
 func (m *memory) lastTrip(rate float64, columns []string) *Trip {
-	return m.newTrip(m.trip.guard.String(), m.trip.reason.String(), m.trip.mark, rate, columns)
+	return m.newTrip(m.trip.guard.String(), m.trip.reason.String(), m.tripMark, rate, columns)
 }
 
 // tripNow returns a fault that the supervisor found.
 func (s *supervisor) tripNow(guard, reason string) *Trip {
-	return s.memory.newTrip(guard, reason, s.memory.history.Mark(), s.settings.Rate, s.columns)
+	trip := s.memory.newTrip(guard, reason, s.memory.history.Mark(), s.settings.Rate, s.columns)
+	s.announce(trip)
+	return trip
+}
+
+func (s *supervisor) announce(trip *Trip) {
+	s.notices.printf("the last seconds before the fault:\n%s", trip.Table())
+	if !s.memory.quit.Load() && !s.memory.ended.Load() { // otherwise Run is about to return it
+		s.notices.printf("%v", trip)
+	}
 }
 
 // collectTrip takes over a new fault, before the history forgets what led to it.
@@ -98,9 +111,7 @@ func (s *supervisor) collectTrip() *Trip {
 	defer s.mutex.Unlock()
 	if trips := s.memory.trips.Load(); trips != s.trips {
 		s.trips, s.trip = trips, s.memory.lastTrip(s.settings.Rate, s.columns)
-		if !s.settings.Simulated && !s.memory.quit.Load() { // otherwise Run returns it now
-			s.notices.printf("%v\n%s", s.trip, s.trip.Table())
-		}
+		s.announce(s.trip)
 	}
 	return s.trip
 }
@@ -118,8 +129,11 @@ func (s *supervisor) status() *Status {
 	pol, prob := s.setup.Policy, s.setup.Problem
 	status := &Status{
 		Policy: pol.Name, World: s.settings.World, Supervisor: os.Getpid(), Loop: s.process.Process.Pid,
-		Armed: s.memory.armed.Load() && !s.memory.quit.Load(), Waiting: s.waiting != nil, Refusal: s.refusal, Trip: trip,
-		Timing: timingOf(&stats, s.settings.Rate), Lacks: s.lacks,
+		Armed: s.memory.armed.Load() && !s.memory.quit.Load(), Waiting: s.waiting != nil, Trip: trip,
+		Timing: timingOf(&stats, s.settings.Rate), Lacks: s.lacks, Guards: s.guards(),
+	}
+	if !status.Armed && !s.settings.Simulated {
+		status.Refusal = s.refusal
 	}
 	if s.memory.log != nil {
 		status.Dropped = s.memory.log.Dropped()
@@ -143,6 +157,17 @@ func (s *supervisor) status() *Status {
 		status.Inputs = append(status.Inputs, value(1+len(pol.States)+i, pol.Low[i], pol.High[i]))
 	}
 	return status
+}
+
+func (s *supervisor) guards() []string {
+	own := s.settings.Guards
+	if own == nil {
+		own = []string{loop.NotFinite, loop.StateLimit, loop.Panic, loop.WorldError}
+		if !s.settings.Simulated {
+			own = append(own, loop.Region, loop.Overrun)
+		}
+	}
+	return slices.Concat(own, []string{LoopDied, LoopHung, SupervisorDied, SupervisorHung})
 }
 
 // notices writes messages on a goroutine of its own, since a terminal can block.

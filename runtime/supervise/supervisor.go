@@ -19,17 +19,17 @@ import (
 
 // supervisor is the process that starts the loop.
 type supervisor struct {
-	settings Settings
-	memory   *memory
-	process  *exec.Cmd
-	pipe     *pipe
-	exited   chan struct{} // the loop process has been waited for
-	over     chan struct{} // it has exited, or been killed
-	hung     atomic.Bool
-	motors   motors
-	notices  *notices
-	lacks    []string
-	columns  []string
+	settings        Settings
+	memory          *memory
+	process         *exec.Cmd
+	pipe            *pipe
+	exited          chan struct{} // the loop process has been waited for
+	over            chan struct{} // it has exited, or been killed
+	hung            atomic.Bool
+	motors          motors
+	notices         *notices
+	lacks           []string
+	columns, states []string
 
 	ordering sync.Mutex // for the command block
 	swapping sync.Mutex // for the pipe
@@ -37,10 +37,11 @@ type supervisor struct {
 	mutex    sync.Mutex // for the rest
 	setup    *Setup     // of the policy that runs
 	trips    uint32
-	trip     *Trip // since the last arming
-	waiting  *wait
+	trip     *Trip              // since the last arming
+	waiting  context.CancelFunc // ends the wait to arm when ready, if there is one
 	wasArmed bool
-	refusal  string
+	refusal  string    // why it was last found not to be ready
+	checked  time.Time // and when
 }
 
 // Run supervises a loop until its duration has passed, a signal or the end of ctx stops
@@ -90,6 +91,21 @@ func Run(ctx context.Context, world World, settings Settings) (*Status, error) {
 	return status, errors.Join(s.verdict(status), offErr, logErr)
 }
 
+// Interruptible returns a context that ends at every signal that would end or suspend
+// the process, for a program that must first switch something off.
+func Interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
+	signals, release := catchSignals()
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-signals:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { release(); cancel() }
+}
+
 // prepare reads and checks everything, before any output is on or any file is written.
 func (s *supervisor) prepare(world World, file *os.File) (from []float64, err error) {
 	s.setup = &Setup{files: map[string][]byte{}}
@@ -104,7 +120,10 @@ func (s *supervisor) prepare(world World, file *os.File) (from []float64, err er
 			return nil, err
 		}
 	}
-	s.columns = loop.Columns(s.setup.Problem)
+	s.columns, s.states = loop.Columns(s.setup.Problem), s.setup.Policy.States
+	if len(s.states) > maxValues {
+		return nil, fmt.Errorf("the policy has %d states; the limit is %d", len(s.states), maxValues)
+	}
 	if s.memory, err = mapMemory(file, &s.settings, len(s.columns)); err != nil {
 		return nil, err
 	}

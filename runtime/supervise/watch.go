@@ -39,13 +39,14 @@ func (m *motors) enable(arm func() error) error {
 	return err
 }
 
-// follow drops the line if the loop has disarmed. A failure is tried again at the next call.
-func (m *motors) follow(b *block) {
+// follow drops the line if the loop has disarmed.
+func (m *motors) follow(b *block) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
 	if m.enabled && !m.arming && !b.armed.Load() {
-		_ = m.set(false)
+		return m.set(false)
 	}
+	return nil
 }
 
 func (m *motors) disable() error {
@@ -102,7 +103,7 @@ func (s *supervisor) watch(watching chan<- struct{}) {
 	pulse := listener{pulse: &s.memory.loopPulse}
 	for pulse.listen(clock.Now()) < s.settings.patience(s.memory.armed.Load()) {
 		s.memory.supervisorPulse.Add(1)
-		s.motors.follow(s.memory.block)
+		_ = s.motors.follow(s.memory.block) // a failure is tried again
 		clock.SleepUntil(clock.Now() + watchPeriod)
 		select {
 		case <-s.exited:

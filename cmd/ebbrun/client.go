@@ -1,0 +1,158 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbctl/ebbctl/internal/cli"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/supervise"
+)
+
+// client talks to a running loop.
+type client struct {
+	cmd    *cobra.Command
+	socket string
+}
+
+// clientCommand gives cmd the flag --socket, and makes run its action.
+func clientCommand(cmd *cobra.Command, run func(c *client, args []string) error) *cobra.Command {
+	c := &client{cmd: cmd}
+	cmd.Flags().StringVar(&c.socket, "socket", "", "the loop's socket, if several run or it was given a `path`")
+	cmd.RunE = func(_ *cobra.Command, args []string) error { return run(c, args) }
+	return cmd
+}
+
+// sockets returns the one that was named, or else those of all loops.
+func (c *client) sockets() ([]string, error) {
+	if c.socket != "" {
+		return []string{c.socket}, nil
+	}
+	sockets, err := supervise.Find()
+	if err != nil {
+		return nil, cli.Failed("%w", err)
+	}
+	return sockets, nil
+}
+
+// ask sends a request to the one loop, and to the same one from then on.
+func (c *client) ask(ctx context.Context, r supervise.Request) (*supervise.Status, error) {
+	sockets, err := c.sockets()
+	if err != nil {
+		return nil, err
+	}
+	if len(sockets) > 1 {
+		return nil, fmt.Errorf("%d loops are running; choose one with\n  --socket %s", len(sockets), strings.Join(sockets, "\n  --socket "))
+	}
+	c.socket = sockets[0]
+	status, err := ask(ctx, c.socket, r)
+	if _, refused := errors.AsType[supervise.Refusal](err); refused {
+		return nil, cli.Failed("refused: %w", err)
+	} else if err != nil {
+		return nil, cli.Failed("%w", err)
+	}
+	return status, nil
+}
+
+// ask gives up on a supervisor that hangs, unless the request is one that may take long.
+func ask(ctx context.Context, socket string, r supervise.Request) (*supervise.Status, error) {
+	if !r.WhenReady && r.Policy == nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+	}
+	return supervise.Ask(ctx, socket, r)
+}
+
+// disarmAll disarms the loops at once, so that one that hangs delays no other. A status
+// is nil if its loop did not answer.
+func disarmAll(ctx context.Context, sockets []string) ([]*supervise.Status, error) {
+	statuses, errs := make([]*supervise.Status, len(sockets)), make([]error, len(sockets))
+	var all sync.WaitGroup
+	for i, socket := range sockets {
+		all.Go(func() { statuses[i], errs[i] = ask(ctx, socket, supervise.Request{Command: "disarm"}) })
+	}
+	all.Wait()
+	return statuses, errors.Join(errs...)
+}
+
+// confirm reports the status after a command, in one line.
+func (c *client) confirm(status *supervise.Status, line string) error {
+	return cli.Report(c.cmd, status, func(w io.Writer) { fmt.Fprintln(w, line) })
+}
+
+func armCommand() *cobra.Command {
+	var from []string
+	r := supervise.Request{Command: "arm", From: map[string]float64{}}
+	cmd := &cobra.Command{Use: "arm", Short: "Let a running loop drive the outputs", Args: cli.Args(0)}
+	cmd.Flags().StringArrayVar(&from, "from", nil, "the dead-reckoned states are now `x=1,y=0`; those left out are 0")
+	cmd.Flags().BoolVar(&r.WhenReady, "when-ready", false, "wait until the robot is held still in the start region; Ctrl-C ends the wait")
+	return clientCommand(cli.WithJSON(cmd), func(c *client, _ []string) error {
+		status, err := c.ask(cmd.Context(), supervise.Request{Command: "status"})
+		if err != nil {
+			return err
+		}
+		states, _ := split(status.States)
+		values := make([]float64, len(states))
+		if err := cli.Assign(values, states, "from", from); err != nil {
+			return err
+		}
+		for i, name := range states {
+			r.From[name] = values[i]
+		}
+		if r.WhenReady && status.Refusal != "" {
+			fmt.Fprintf(cmd.ErrOrStderr(), "not ready yet: %s\n", status.Refusal)
+		}
+		// Ctrl-Z must end the wait too, or the robot would start behind the user's back.
+		ctx, stop := supervise.Interruptible(cmd.Context())
+		defer stop()
+		if status, err = c.ask(ctx, r); err != nil {
+			return err
+		}
+		if status.Trip != nil {
+			return cli.Failed("armed, but %w", status.Trip)
+		}
+		return c.confirm(status, "armed")
+	})
+}
+
+func disarmCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "disarm", Short: "Switch the outputs of every running loop off", Args: cli.Args(0)}
+	return clientCommand(cli.WithJSON(cmd), func(c *client, _ []string) error {
+		sockets, err := c.sockets()
+		if err != nil {
+			return err
+		}
+		statuses, err := disarmAll(cmd.Context(), sockets)
+		if err != nil {
+			return cli.Failed("%w", err)
+		}
+		return c.confirm(statuses[0], "disarmed")
+	})
+}
+
+func swapCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "swap POLICY", Short: "Replace the policy of a running loop, between two ticks", Args: cli.Args(1)}
+	return clientCommand(cli.WithJSON(cmd), func(c *client, args []string) error {
+		file, err := supervise.ReadFile(args[0])
+		if err != nil {
+			return err
+		}
+		if _, err := policy.Read(bytes.NewReader(file)); err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		status, err := c.ask(cmd.Context(), supervise.Request{Command: "swap", Policy: file})
+		if err != nil {
+			return err
+		}
+		return c.confirm(status, "now running "+args[0])
+	})
+}

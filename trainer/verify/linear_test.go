@@ -41,7 +41,8 @@ func TestAgreesWithClosedFormsOnALinearPlant(t *testing.T) {
 
 	// With u = −k(x + n), a tick's change of u is −k(n⁺ − (1 + γk)n + (z − 1)x), where z = φ − γk.
 	z, noise := phi-gamma*k, r.Noise[3]
-	variance := 1 + (1+gamma*k)*(1+gamma*k) + math.Pow((z-1)*gamma*k, 2)/(1-z*z)
+	now, earlier := 1+gamma*k, (z-1)*gamma*k
+	variance := 1 + now*now + earlier*earlier/(1-z*z)
 	near(t, "the jitter", noise.Jitter["u"], k*noise.Deviations["x"]*math.Sqrt(variance), 0.1)
 	if first, last := r.Noise[0], r.Noise[len(r.Noise)-1]; first.Successes != first.Runs || last.Successes > last.Runs/2 {
 		t.Errorf("noise gives %+v", r.Noise)

@@ -222,6 +222,30 @@ func BenchmarkRobotIsStoodUp(b *testing.B) {
 	})
 }
 
+// BenchmarkRobotIsLifted takes the balancer off the floor with a small jolt, and holds it upright.
+func BenchmarkRobotIsLifted(b *testing.B) {
+	r := loadRobot(b, "balancer-robot")
+	hundredRuns(b, 0, func(rng *rand.Rand, figures map[string]float64) error {
+		h, err := r.rig.Rehearse(r.policy, r.problem, r.mismatched(rng))
+		if err != nil {
+			return err
+		}
+		if err := cmp.Or(h.ArmWhenReady(nil, 5), h.Run(1+rng.Float64())); err != nil {
+			return err
+		}
+		h.Robot.Plant.State[leanRate] += math.Copysign(1, rng.NormFloat64())
+		if err := cmp.Or(h.Run(0.01), h.Robot.Lift("lean")); err != nil {
+			return err
+		}
+		lifted := h.Tick.Frame().T
+		if h.Run(0.5) == nil {
+			return fmt.Errorf("its motors still run, at %.3g V", h.Tick.Frame().U[0])
+		}
+		figures["off-s"] = h.Tick.Frame().T - lifted
+		return nil
+	})
+}
+
 // BenchmarkRobotHour runs each robot for an emulated hour, with one bus error in a thousand.
 // Every other five minutes it is at rest: the balancer lies disarmed, and the differential
 // drive stays parked and armed. Nothing may trip.

@@ -121,7 +121,11 @@ func (r *reader) thresholds(guard, filter *config.Value) {
 	get := func(key string) float64 { return guard.Get(key).Positive() }
 	r.Limits = Limits{Stale: get("stale"), Frozen: get("frozen"), Failures: int(guard.Get("failures").Int(1, 1000))}
 	r.Thresholds = loop.Thresholds{Overrun: get("overrun"), Still: get("still"), StillTime: get("still_time")}
-	r.Filter = estimate.Settings{Mismatch: get("mismatch"), Patience: get("patience"), Disturbance: filter.Only("disturbance").Get("disturbance").Positive()}
+	filter.Only("disturbance", "cancel")
+	r.Filter = estimate.Settings{
+		Mismatch: get("mismatch"), Patience: get("patience"),
+		Disturbance: filter.Get("disturbance").Positive(), Cancel: filter.Get("cancel").Between(0, 1e6),
+	}
 	if v := guard.Get("battery"); v.Exists() {
 		if r.Limits.Battery.Low, r.Limits.Battery.High = v.Interval(); r.Limits.Battery.Low <= 0 {
 			v.Failf("the low end must be above 0 V")

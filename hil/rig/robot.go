@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/internal/suggest"
@@ -54,7 +56,10 @@ func (r *Rig) Emulate(p *problem.Problem, e Emulation) (*Robot, error) {
 	if len(e.Start) != len(model.X) || e.Stops != nil && len(e.Stops) != len(model.X) || e.Params != nil && len(e.Params) != len(model.P) {
 		return nil, errors.New("rig: an emulation needs a start and a stop for each state, and a value for each param")
 	}
-	b := &Robot{Battery: r.Battery, rig: r, problem: p, emulation: e, hand: newHand(model), u: make([]float64, len(model.U))}
+	b := &Robot{Battery: r.Battery, rig: r, problem: p, emulation: e, hand: newHand(model)}
+	for _, limit := range p.InputLimits { // a first guess, away from the corners that commands have at 0
+		b.u = append(b.u, limit.Clamp(1))
+	}
 	if b.Outputs, err = r.emulateOutputs(e.Shared, e.Seed); err != nil {
 		return nil, err
 	}
@@ -143,10 +148,26 @@ func (b *Robot) drive(dt float64) {
 	}
 	b.sag += (sag - b.sag) * min(dt/sagLag, 1)
 	copy(in[0], b.Plant.State)
-	for range 3 {
-		copy(in[1], b.u)
+	b.invert()
+}
+
+// invert iterates on u. Where a command is undefined, as a square root is below 0, it backs off.
+func (b *Robot) invert() {
+	const mostSteps = 12
+	trial := b.inverse.In[1]
+	copy(trial, b.u)
+	for range mostSteps {
 		b.inverse.Run()
-		copy(b.u, b.inverse.Out[0])
+		change := floats.Distance(b.inverse.Out[0], trial, 1)
+		if !(change <= math.MaxFloat64) {
+			floats.Add(trial, b.u)
+			floats.Scale(0.5, trial)
+			continue
+		}
+		if copy(b.u, trial); change < 1e-9+1e-7*floats.Norm(trial, 1) {
+			return
+		}
+		copy(trial, b.inverse.Out[0])
 	}
 }
 

@@ -70,7 +70,7 @@ func newOpenSensor(b board.Board, s *Sensor, places []int, channels []estimate.C
 			continue
 		}
 		c := &channels[places[k]]
-		c.Noise, c.Lag = cmp.Or(c.Noise, math.Abs(channel.Scale)*usualNoise(info.Channels[i])), c.Lag+info.Channels[i].Lag+info.Gap(tick)
+		c.Noise, c.Lag = cmp.Or(c.Noise, math.Abs(channel.Scale)*usualNoise(info.Channels[i])), c.Lag+info.Channels[i].Lag+info.Period
 		if c.Noise == 0 {
 			return nil, fmt.Errorf("sensor.%s: its driver does not know its noise, so give it as noise", c.Name)
 		}

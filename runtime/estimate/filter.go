@@ -1,6 +1,7 @@
 package estimate
 
 import (
+	"errors"
 	"fmt"
 	"math"
 
@@ -13,11 +14,15 @@ const (
 	searchTicks = 10
 	// longestGap is the most ticks that are predicted one by one.
 	longestGap = 16
-	// longestPast is the most ticks that the delay and a sensor's lag may span.
-	longestPast = 20_000
+	// longestDelay, in ticks, and mostCopies of readings bound the filter's size.
+	longestDelay, mostCopies = 20_000, 600
+	// mostCancelled is a share of an input's scale.
+	mostCancelled = 0.4
 )
 
-// Filter is a [loop.Reckoner], a [loop.Guard] and a [loop.Interlock]. A measurement
+var errDiverged = &loop.Fault{Guard: loop.NotFinite, Err: errors.New("the estimate of the state has diverged")}
+
+// Filter is a [loop.Reckoner], a [loop.Canceller], a [loop.Guard] and a [loop.Interlock]. A measurement
 // counts as new when its Time changes; before the first, Time must be -Inf.
 //
 // It serves one goroutine. No method allocates or blocks, except to report a fault.
@@ -28,26 +33,30 @@ type Filter struct {
 	gyros   *gyros
 	witness *witness
 
-	past     []moment // a ring, in which past[newest] is the period that has just ended
+	commands [][]float64 // a ring, in which commands[newest] began the period that has just ended
 	newest   int
 	period   float64
 	ticks    int
 	channels []channelState
 
-	before []float64 // z before this tick's updates
+	before     []float64 // the model's z before this tick's updates
+	slopes     []float64 // of a reading, in all of z
+	cancelling []float64 // per input
 }
 
-// moment is one period of the loop.
-type moment struct {
-	command []float64 // given at its start
-	step    []float64 // the predicted change in z
-}
-
+// channelState is what the filter keeps for a channel. Its sensor lags, so the filter
+// also estimates what it would have read at each recent tick, in a ring within z.
 type channelState struct {
+	first, length int // of the ring
+	newest, valid int
+
 	time     float64 // of the last reading
 	anchored bool    // its count or turn has been tied to the state
 	turns    float64 // what that adds to an angle sensor's reading
 }
+
+// ago returns the place in z of the copy that was made k ticks ago.
+func (c *channelState) ago(k int) int { return c.first + (c.newest+c.length-k)%c.length }
 
 // New returns the filter for a plant and its sensors, or an error that names the
 // states which they do not reveal.
@@ -56,25 +65,24 @@ func New(s Sensing, settings Settings) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	var lag float64
+	rate, copies, longest := s.Problem.Rate, 0.0, 0.0
+	f := &Filter{model: m, period: 1 / rate, before: make([]float64, len(m.z)), cancelling: make([]float64, len(m.u))}
 	for _, c := range s.Channels {
-		if lag = max(lag, c.Lag); !(c.Noise > 0) {
+		if !(c.Noise > 0) {
 			return nil, fmt.Errorf("the noise of %s must be above 0", c.Name)
 		}
+		length := math.Floor(c.Lag*rate) + 2
+		f.channels = append(f.channels, channelState{first: len(m.z) + int(copies), length: int(length)})
+		copies, longest = copies+length, max(longest, length)
 	}
-	ticks := (lag + s.Problem.Delay) * s.Problem.Rate
-	if !(ticks <= longestPast) {
-		return nil, fmt.Errorf("the delay and the sensors' lag span %.0f ticks; the limit is %d", ticks, longestPast)
+	if !(copies <= mostCopies) || !(s.Problem.Delay*rate <= longestDelay) {
+		return nil, fmt.Errorf("the sensors' lags come to %.0f ticks together, and the delay to %.0f; the limits are %d and %d", copies, s.Problem.Delay*rate, mostCopies, longestDelay)
 	}
-	f := &Filter{
-		model: m, armed: m.compile(true), disarmed: m.compile(false), gaussian: newGaussian(m.scale),
-		gyros: newGyros(s), witness: newWitness(m), period: 1 / s.Problem.Rate,
-		past: make([]moment, int(ticks)+3), channels: make([]channelState, len(s.Channels)),
-		before: make([]float64, len(m.z)),
+	for range int(s.Problem.Delay*rate+longest) + 3 {
+		f.commands = append(f.commands, make([]float64, len(m.u)))
 	}
-	for k := range f.past {
-		f.past[k] = moment{make([]float64, len(m.u)), make([]float64, len(m.z))}
-	}
+	f.armed, f.disarmed, f.gyros, f.witness = m.compile(true), m.compile(false), newGyros(s), newWitness(m)
+	f.gaussian, f.slopes = newGaussian(m.scale, int(copies)), make([]float64, len(m.z)+int(copies))
 	f.restart()
 	return f, nil
 }
@@ -82,12 +90,10 @@ func New(s Sensing, settings Settings) (*Filter, error) {
 // restart forgets everything but the gyros' biases.
 func (f *Filter) restart() {
 	clear(f.z)
+	clear(f.p)
 	copy(f.z, f.model.scales.RestState)
-	for _, m := range f.past {
-		clear(m.step)
-	}
-	for j := range f.channels {
-		f.channels[j] = channelState{time: math.Inf(-1)}
+	for j, c := range f.channels {
+		f.channels[j] = channelState{first: c.first, length: c.length, time: math.Inf(-1)}
 	}
 	f.ticks = 0
 }
@@ -116,6 +122,21 @@ func (f *Filter) Place(x []float64) {
 	}
 	f.freeCounters()
 	f.witness.reset()
+	clear(f.cancelling)
+}
+
+// Cancel implements [loop.Canceller]. It keeps each input within its limits.
+func (f *Filter) Cancel(u []float64) {
+	m := f.model
+	if m.settings.Cancel == 0 {
+		return
+	}
+	for k, d := range f.z[m.states:][:len(u)] {
+		// More than this is no disturbance but a fault, which must not be pushed against.
+		most := mostCancelled * m.scales.Input[k]
+		f.cancelling[k] += (min(max(-d, -most), most) - f.cancelling[k]) * min(f.period/m.settings.Cancel, 1)
+		u[k] = m.Problem.InputLimits[k].Clamp(u[k] + f.cancelling[k])
+	}
 }
 
 func (f *Filter) freeCounters() {
@@ -139,8 +160,10 @@ func (f *Filter) Check(*loop.Frame) error { return f.witness.verdict() }
 
 // Estimate implements [loop.Estimator].
 func (f *Filter) Estimate(frame *loop.Frame) error {
-	if !f.finite() {
-		f.restart()
+	if !f.sane() {
+		if f.restart(); frame.Armed {
+			return errDiverged
+		}
 	}
 	if f.ticks <= searchTicks {
 		f.ticks++
@@ -150,18 +173,26 @@ func (f *Filter) Estimate(frame *loop.Frame) error {
 		for i := range f.model.states {
 			f.isolate(i, 10*f.scale[i])
 		}
+		for j := range f.channels {
+			f.channels[j].valid = 0
+		}
 		f.freeCounters()
 	}
 	mode := &f.disarmed
 	if frame.Armed {
 		mode = &f.armed
+	} else {
+		f.unwind()
 	}
 	if frame.Dt > 0 {
 		periods := min(max(math.Round(frame.Dt*f.model.Problem.Rate), 1), longestGap)
 		f.period = frame.Dt / periods
 		for range int(periods) {
 			f.advance(mode, frame.U)
+			f.copyReadings(mode)
 		}
+	} else {
+		f.copyReadings(mode)
 	}
 	copy(f.before, f.z)
 	for j, y := range frame.Y {
@@ -179,51 +210,81 @@ func (f *Filter) Estimate(frame *loop.Frame) error {
 	return nil
 }
 
-// ago returns the period that ended k periods ago, or the oldest one.
-func (f *Filter) ago(k int) *moment {
-	return &f.past[(f.newest+len(f.past)-min(k, len(f.past)-1))%len(f.past)]
+// unwind forgets whole turns of a tilt, so that a robot which was turned over stands at 0 again.
+func (f *Filter) unwind() {
+	for i, tilt := range f.model.tilt {
+		if turns := math.Round((f.z[i] - f.model.scales.RestState[i]) / (2 * math.Pi)); tilt && turns != 0 {
+			f.z[i] -= 2 * math.Pi * turns
+			f.freeCounters()
+		}
+	}
+}
+
+// input returns the command that was in effect the given number of periods ago.
+func (f *Filter) input(periods float64) []float64 {
+	k := int(min(periods+f.model.Problem.Delay/f.period, float64(len(f.commands)-1)))
+	return f.commands[(f.newest+len(f.commands)-k)%len(f.commands)]
 }
 
 // advance predicts across one period, at whose start command was given.
 func (f *Filter) advance(mode *mode, command []float64) {
-	f.newest = (f.newest + 1) % len(f.past)
-	copy(f.ago(0).command, command)
+	f.newest = (f.newest + 1) % len(f.commands)
+	copy(f.commands[f.newest], command)
 	// The delay splits the period between two commands.
-	whole, part := math.Modf(f.model.Problem.Delay / f.period)
+	_, part := math.Modf(f.model.Problem.Delay / f.period)
 	m := mode.motion
 	copy(m.In[0], f.z)
 	clear(m.In[1])
-	addScaled(m.In[1], 1-part, f.ago(int(whole)).command)
-	addScaled(m.In[1], part, f.ago(int(whole)+1).command)
+	addScaled(m.In[1], 1-part, f.input(0))
+	addScaled(m.In[1], part, f.input(1))
 	m.Run()
-	f.predict(f.ago(0).step, m.Out[0], m.Out[1], m.Out[2], f.period)
+	f.predict(m.Out[0], m.Out[1], m.Out[2], f.period)
 }
 
-// measure takes in a reading that was true age seconds ago. It compares it with the
-// estimate less the steps predicted since then, so corrections take effect at once
-// and lag cannot make the filter ring.
-func (f *Filter) measure(mode *mode, j int, y, age float64) {
-	m, c, state := mode.readings[j], &f.model.Channels[j], &f.channels[j]
-	copy(m.In[0], f.z)
-	periods := min(age/f.period, float64(len(f.past))) // below 0 if the tick was late
-	for k := 0; k == 0 || periods > 0; k, periods = k+1, periods-1 {
-		addScaled(m.In[0], -min(periods, 1), f.ago(k).step)
+// copyReadings adds to each channel's ring what it would read now.
+func (f *Filter) copyReadings(mode *mode) {
+	for j, m := range mode.readings {
+		copy(m.In[0], f.z)
+		copy(m.In[1], f.input(0))
+		m.Run()
+		c := &f.channels[j]
+		c.newest, c.valid = (c.newest+1)%c.length, min(c.valid+1, c.length)
+		f.remember(c.ago(0), m.Out[0][0], m.Out[1])
 	}
-	copy(m.In[1], f.ago(int(min(max(age+f.model.Problem.Delay, 0)/f.period, longestPast))).command)
-	m.Run()
-	surprise, variance, h := y+state.turns-m.Out[0][0], c.Noise*c.Noise+m.Out[0][1], m.Out[1]
+}
 
-	first := !state.anchored
-	state.anchored = true
-	switch {
-	case first && c.Integrand != nil:
-		i := f.model.extra[j]
-		f.anchor(i, h, variance, surprise)
-		f.before[i] += surprise
+// measure takes in a reading that was true age seconds ago, which is below 0 if the tick was late.
+func (f *Filter) measure(mode *mode, j int, y, age float64) {
+	m, channel, c := mode.readings[j], &f.model.Channels[j], &f.channels[j]
+	variance, first := channel.Noise*channel.Noise+m.Out[0][1], !c.anchored
+	c.anchored = true
+	if i := f.model.extra[j]; first && channel.Integrand != nil {
+		copy(m.In[0], f.z)
+		m.Run()
+		f.anchor(i, m.Out[1], variance, y-m.Out[0][0])
+		f.before[i], c.valid = f.z[i], 0
 		return
-	case first && c.Turn > 0:
-		state.turns = -c.Turn * math.Round(surprise/c.Turn)
-		surprise += state.turns
 	}
-	f.witness.channels[j].latest = f.update(h, variance, surprise)
+
+	// Between two copies the state moves evenly, but the input jumps.
+	periods := min(max(age/f.period, -1), float64(c.valid-1))
+	k, later := max(min(int(periods), c.valid-2), 0), 1.0
+	if c.valid > 1 {
+		later -= periods - float64(k)
+	}
+	clear(f.slopes)
+	f.slopes[c.ago(k)], f.slopes[c.ago(k+1)] = later, 1-later
+	byInput := m.Out[2]
+	jump := dot(byInput, f.input(max(periods, 0))) - later*dot(byInput, f.input(float64(k))) - (1-later)*dot(byInput, f.input(float64(k+1)))
+	surprise := y + c.turns - dot(f.slopes, f.z) - jump
+	if first && channel.Turn > 0 {
+		c.turns = -channel.Turn * math.Round(surprise/channel.Turn)
+		surprise += c.turns
+	}
+	// A blow is no news of which way is down: past a few deviations, a wilder reading counts for less.
+	if channel.Offset > 0 {
+		const usual = 3
+		variance += max(surprise*surprise/(usual*usual)-f.project(f.slopes, variance), 0)
+	}
+	f.witness.channels[j].latest = f.update(f.slopes, variance, surprise)
 }

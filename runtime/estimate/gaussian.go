@@ -2,42 +2,58 @@ package estimate
 
 import "math"
 
-// gaussian is a mean z and a covariance P, with the two steps of a Kalman filter.
-// Matrices are square, row by row. No method allocates.
+// gaussian is a mean z and a covariance P, with the steps of a Kalman filter. The first
+// n entries move; the others are copies of past readings. Matrices are square, row by
+// row. No method allocates.
 type gaussian struct {
 	n     int
 	z, p  []float64
-	scale []float64 // per entry of z
+	scale []float64 // per entry that moves
 
-	psi, phi, left, right []float64
+	psi, phi, left, right []float64 // n × n
+	phiP                  []float64 // n rows of P
 	ph                    []float64 // P·H
 }
 
-func newGaussian(scale []float64) *gaussian {
-	n := len(scale)
+func newGaussian(scale []float64, copies int) *gaussian {
+	n, all := len(scale), len(scale)+copies
 	square := func() []float64 { return make([]float64, n*n) }
 	return &gaussian{
-		n: n, scale: scale, z: make([]float64, n), ph: make([]float64, n),
-		p: square(), psi: square(), phi: square(), left: square(), right: square(),
+		n: n, scale: scale, z: make([]float64, all), p: make([]float64, all*all), ph: make([]float64, all),
+		psi: square(), phi: square(), left: square(), right: square(), phiP: make([]float64, n*all),
 	}
 }
 
-// predict takes an exponential step of h seconds, which is exact for a linear plant
-// however stiff, and sets step to the change in z:
+// covariances returns row i of P.
+func (g *gaussian) covariances(i int) []float64 { return g.p[i*len(g.z):][:len(g.z)] }
+
+// set makes row and column i of P the given values.
+func (g *gaussian) set(i int, values []float64) {
+	copy(g.covariances(i), values)
+	for j, v := range values {
+		g.p[j*len(g.z)+i] = v
+	}
+}
+
+// predict takes an exponential step of h seconds, which is exact for a linear plant however stiff:
 //
 //	z += Ψż,  P = ΦPΦᵀ + ΨWΨᵀ/h,  with Φ = exp(Ah) and Ψ = ∫₀ʰ exp(As) ds
-func (g *gaussian) predict(step, rates, a, w []float64, h float64) {
+func (g *gaussian) predict(rates, a, w []float64, h float64) {
 	g.exponentiate(a, h)
-	for i := range g.z {
-		step[i] = dot(g.row(g.psi, i), rates)
-		g.z[i] += step[i]
+	all := len(g.z)
+	for i := range g.n {
+		g.z[i] += dot(g.row(g.psi, i), rates)
+		g.project(g.row(g.phi, i), 0)
+		copy(g.phiP[i*all:], g.ph)
 	}
-	g.multiply(g.left, g.phi, g.p)
 	g.multiply(g.right, g.psi, w)
 	for i := range g.n {
+		g.set(i, g.phiP[i*all:][:all])
+	}
+	for i := range g.n {
 		for j := range i + 1 {
-			v := dot(g.row(g.left, i), g.row(g.phi, j)) + dot(g.row(g.right, i), g.row(g.psi, j))/h
-			g.p[i*g.n+j], g.p[j*g.n+i] = v, v
+			v := dot(g.phiP[i*all:][:g.n], g.row(g.phi, j)) + dot(g.row(g.right, i), g.row(g.psi, j))/h
+			g.p[i*all+j], g.p[j*all+i] = v, v
 		}
 	}
 }
@@ -63,14 +79,10 @@ func (g *gaussian) exponentiate(a []float64, h float64) {
 		g.multiply(g.phi, a, g.psi)
 	}
 	g.identityPlus(g.phi, h, g.phi)
-	for i := range g.psi {
-		g.psi[i] *= h
-	}
+	scaleBy(h, g.psi)
 	for range doublings {
 		g.multiply(g.left, g.phi, g.psi)
-		for i, v := range g.left {
-			g.psi[i] += v
-		}
+		addScaled(g.psi, 1, g.left)
 		g.multiply(g.left, g.phi, g.phi)
 		g.phi, g.left = g.left, g.phi
 	}
@@ -98,26 +110,32 @@ func (g *gaussian) multiply(dst, a, b []float64) {
 	}
 }
 
-// project sets ph, and returns the variance of a reading with the slopes h and the noise variance r.
+// project sets ph, and returns the variance of a reading with the slopes h and the
+// noise variance r. Slopes that h leaves out are 0.
 func (g *gaussian) project(h []float64, r float64) float64 {
 	clear(g.ph)
 	for k, c := range h {
 		if c != 0 {
-			addScaled(g.ph, c, g.row(g.p, k))
+			addScaled(g.ph, c, g.covariances(k))
 		}
 	}
 	return max(dot(h, g.ph), 0) + r
 }
 
+// remember makes z[i] a copy of a reading with the given value and slopes.
+func (g *gaussian) remember(i int, value float64, h []float64) {
+	g.ph[i] = g.project(h, 0)
+	g.z[i] = value
+	g.set(i, g.ph)
+}
+
 // update takes in a reading that is surprise above its prediction, and returns that in deviations.
 func (g *gaussian) update(h []float64, r, surprise float64) float64 {
 	deviation := math.Sqrt(g.project(h, r))
-	for i := range g.ph {
-		g.ph[i] /= deviation
-	}
+	scaleBy(1/deviation, g.ph)
 	addScaled(g.z, surprise/deviation, g.ph)
 	for i, c := range g.ph {
-		addScaled(g.row(g.p, i), -c, g.ph)
+		addScaled(g.covariances(i), -c, g.ph)
 	}
 	return surprise / deviation
 }
@@ -126,27 +144,27 @@ func (g *gaussian) update(h []float64, r, surprise float64) float64 {
 func (g *gaussian) anchor(i int, h []float64, r, surprise float64) {
 	g.isolate(i, 0)
 	variance := g.project(h, r)
-	for j, v := range g.ph {
-		g.p[i*g.n+j], g.p[j*g.n+i] = -v, -v
-	}
+	scaleBy(-1, g.ph)
+	g.ph[i] = variance
 	g.z[i] += surprise
-	g.p[i*g.n+i] = variance
+	g.set(i, g.ph)
 }
 
 // isolate makes z[i] independent of the rest, with the given deviation.
 func (g *gaussian) isolate(i int, deviation float64) {
-	for j := range g.n {
-		g.p[i*g.n+j], g.p[j*g.n+i] = 0, 0
-	}
-	g.p[i*g.n+i] = deviation * deviation
+	clear(g.ph)
+	g.ph[i] = deviation * deviation
+	g.set(i, g.ph)
 }
 
-func (g *gaussian) finite() bool {
-	var sum float64
-	for i, v := range g.z {
-		sum += v + g.p[i*g.n+i]
+// sane is false once the estimate is not finite, or too far off ever to come back.
+func (g *gaussian) sane() bool {
+	for i, size := range g.scale {
+		if !(math.Abs(g.z[i]) < 1e12*size) || !finite(g.covariances(i)[i]) {
+			return false
+		}
 	}
-	return finite(sum)
+	return true
 }
 
 func (g *gaussian) row(a []float64, i int) []float64 { return a[i*g.n:][:g.n] }
@@ -163,5 +181,11 @@ func addScaled(dst []float64, c float64, a []float64) {
 	a = a[:len(dst)]
 	for i := range dst {
 		dst[i] += c * a[i]
+	}
+}
+
+func scaleBy(c float64, dst []float64) {
+	for i := range dst {
+		dst[i] *= c
 	}
 }

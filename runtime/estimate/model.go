@@ -27,7 +27,7 @@ type model struct {
 	// Per state of the plant.
 	forced   []bool // forces act on it, so its rate is only as good as the model
 	reckoned []bool
-	tilt     []bool // only an accelerometer gives it a reference
+	tilt     []bool // an angle to which only an accelerometer gives a reference
 }
 
 func newModel(s Sensing, settings Settings) (*model, error) {
@@ -38,7 +38,7 @@ func newModel(s Sensing, settings Settings) (*model, error) {
 	n := len(plant.X)
 	m := &model{
 		Sensing: s, scales: s.Problem.Scales(), states: n, u: plant.U,
-		settings: Settings{cmp.Or(settings.Disturbance, 1), cmp.Or(settings.Mismatch, 1), cmp.Or(settings.Patience, 0.1)},
+		settings: Settings{cmp.Or(settings.Disturbance, 1), cmp.Or(settings.Mismatch, 1), cmp.Or(settings.Patience, 0.1), settings.Cancel},
 		z:        slices.Concat(plant.X, expr.Vars("disturbance", len(plant.U))),
 		extra:    make([]int, len(s.Channels)), forced: make([]bool, n), reckoned: make([]bool, n), tilt: make([]bool, n),
 	}
@@ -128,7 +128,7 @@ func (m *model) smooth(es []*expr.Expr) []*expr.Expr {
 // mode is the compiled model for armed or for disarmed ticks. Every machine takes z and u.
 type mode struct {
 	motion   *expr.Scalar   // ż, A = ∂ż/∂z, and the covariance W that z gains a second
-	readings []*expr.Scalar // the reading and the variance that the model adds to it; H = ∂reading/∂z
+	readings []*expr.Scalar // the reading and the variance that the model adds to it; its slopes in z; and in u
 }
 
 func (m *model) compile(armed bool) mode {
@@ -178,7 +178,7 @@ func (m *model) compile(armed bool) mode {
 	compiled := mode{motion: machine(rates, algebra.Flatten(expr.Jacobian(rates, m.z)), algebra.Flatten(gain))}
 	readings := m.smooth(exact.readings)
 	for j, row := range spread(noisy.readings) {
-		compiled.readings = append(compiled.readings, machine([]*expr.Expr{readings[j], expr.Dot(row, row)}, expr.Gradient(readings[j], m.z)))
+		compiled.readings = append(compiled.readings, machine([]*expr.Expr{readings[j], expr.Dot(row, row)}, expr.Gradient(readings[j], m.z), expr.Gradient(readings[j], m.u)))
 	}
 	return compiled
 }

@@ -62,7 +62,7 @@ func (m *model) classify() error {
 		case m.reckoned[i]:
 			m.forced[i] = false
 		case coasting.gives(x):
-			m.tilt[i] = !m.forced[i] && !withoutGravity.gives(x)
+			m.tilt[i] = !m.forced[i] && !withoutGravity.gives(x) && m.periodic(i)
 		case !undisturbed.gives(x):
 			lost = append(lost, plant.States[i])
 		}
@@ -75,6 +75,19 @@ func (m *model) classify() error {
 
 // ErrUnobservable is the fault of too few sensors.
 var ErrUnobservable = errors.New("the sensors can neither observe nor dead-reckon")
+
+// periodic reports whether a whole turn of state i leaves every absolute reading as it is.
+func (m *model) periodic(i int) bool {
+	readings, point := m.equations(false, nil).readings, m.point(0)
+	before := m.at(readings, point)
+	point[i] += 2 * math.Pi
+	for j, after := range m.at(readings, point) {
+		if m.Channels[j].Integrand == nil && math.Abs(after-before[j]) > 1e-9*(1+math.Abs(after)) {
+			return false
+		}
+	}
+	return true
+}
 
 // point returns values of z and u that have no special property.
 func (m *model) point(seed uint64) []float64 {

@@ -35,6 +35,8 @@ type Settings struct {
 	Mismatch float64
 	// Patience is the seconds for which they may leave more; 0.1 by default.
 	Patience float64
+	// Cancel is the seconds in which a disturbance on an input is cancelled. By default it is not.
+	Cancel float64
 }
 
 // What a filter expects, as shares of the problem's scales, within its memory.

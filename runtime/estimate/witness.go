@@ -66,6 +66,7 @@ func newWitness(m *model) *witness {
 	allow := func(suspect string, entry func(i int) *expr.Expr) {
 		w.suspects, g = append(w.suspects, suspect), append(g, algebra.Map(len(rows), func(k int) *expr.Expr { return entry(rows[k]) }))
 	}
+	disturbance := m.z[m.states:][:len(m.u)]
 	b, byParam := expr.Jacobian(plant.Rates(nil, nil, nil), m.u), expr.Jacobian(plant.F, plant.P)
 	for k, name := range plant.Inputs {
 		most := expr.Shift(expr.Scale(inputError, expr.Abs(m.u[k])), inputOffset*m.scales.Input[k])
@@ -74,7 +75,7 @@ func newWitness(m *model) *witness {
 	for k, p := range plant.Params {
 		if most := m.Problem.Uncertainty[k] * p.Value; most != 0 {
 			allow("the plant moves as if "+p.Name+" were far off", func(i int) *expr.Expr {
-				return sum(expr.Scale(most, expr.Mul(plant.Bind(byParam[i][k:k+1], nil, nil, nil)[0], dt)))
+				return sum(expr.Scale(most, expr.Mul(plant.Bind(byParam[i][k:k+1], nil, algebra.Add(m.u, disturbance), nil)[0], dt)))
 			})
 		}
 	}
@@ -90,7 +91,7 @@ func newWitness(m *model) *witness {
 		})
 	}
 	r := algebra.Map(len(rows), func(k int) *expr.Expr {
-		return sum(expr.Add(correction[rows[k]], expr.Mul(expr.Dot(b[rows[k]], m.z[m.states:][:len(m.u)]), dt)))
+		return sum(expr.Add(correction[rows[k]], expr.Mul(expr.Dot(b[rows[k]], disturbance), dt)))
 	})
 	byRow := algebra.Transpose(g)
 	shares = algebra.Apply(g, algebra.Solver(algebra.Symmetric(len(rows), func(i, j int) *expr.Expr { return expr.Dot(byRow[i], byRow[j]) }))(r))
@@ -118,6 +119,7 @@ func (w *witness) reset() {
 
 // pass notes a tick in which measurements moved the estimate from before to z.
 func (w *witness) pass(dt float64, before, z, u []float64) {
+	z = z[:len(before)]
 	in, fading := w.machine.In, math.Exp(-dt/w.memory)
 	copy(in[0], z)
 	copy(in[1], u)

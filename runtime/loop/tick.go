@@ -144,6 +144,9 @@ func (k *Tick) act(missed int64) (err error) {
 	if err := c.Controller.Step(f.U, f.X); err != nil {
 		return asFault(NotFinite, err)
 	}
+	if canceller, ok := c.Estimator.(Canceller); ok {
+		canceller.Cancel(f.U)
+	}
 	if err := c.World.Write(f.U); err != nil {
 		return asFault(WorldError, err)
 	}

@@ -49,6 +49,12 @@ type Reckoner interface {
 	Place(x []float64)
 }
 
+// Canceller is an [Estimator] that also estimates disturbances on the inputs.
+type Canceller interface {
+	// Cancel adds to the controller's inputs what offsets them. It must not allocate or block.
+	Cancel(u []float64)
+}
+
 // Interlock is a [World], an [Estimator] or a [Guard] that can refuse arming.
 type Interlock interface {
 	// Blocks returns a standing reason not to arm, or nil. It must not allocate or block.

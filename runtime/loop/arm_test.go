@@ -1,0 +1,54 @@
+package loop
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/ebbctl/ebbctl/policy"
+)
+
+// reckoner counts from wherever it was placed.
+type reckoner struct{ origin, last float64 }
+
+func (*reckoner) Reckoned() []bool    { return []bool{true} }
+func (r *reckoner) Place(x []float64) { r.origin = r.last - x[0] }
+
+func (r *reckoner) Estimate(f *Frame) error {
+	r.last = f.Y[0].Value
+	f.X[0] = r.last - r.origin
+	return nil
+}
+
+func TestTryArm(t *testing.T) {
+	expect := func(err error, guard string) {
+		t.Helper()
+		if fault, ok := errors.AsType[*Fault](err); ok != (guard != "") || ok && fault.Guard != guard {
+			t.Errorf("got %v, want %q", err, guard)
+		}
+	}
+	disarmed := func(b *bench, rate float64) *Tick {
+		tick := b.armed(t, rate, Config{Measurements: 1, Estimator: &reckoner{}})
+		tick.config.Controller.Policy().Test.Status = policy.Passed
+		expect(tick.TryArm(nil), AlreadyArmed)
+		expect(tick.Halt(), "")
+		return tick
+	}
+	expect(disarmed(&bench{}, 101).TryArm(nil), WrongRate)
+
+	b := &bench{}
+	tick := disarmed(b, 100)
+	expect(tick.TryArm(nil), NoState)
+	b.x = 100
+	expect(tick.Step(0, 0), "")
+	expect(tick.TryArm([]float64{1, 2}), NoState)
+	expect(tick.TryArm([]float64{6}), StateLimit)
+	expect(tick.TryArm([]float64{4}), "")
+	if expect(tick.Step(1, 0), ""); b.motor != 0.25 {
+		t.Errorf("the motor is at %v; want the law at t = 0, x = 4", b.motor)
+	}
+	expect(tick.Trip(Faultf("signal", "stop")), "signal")
+	expect(tick.Trip(Faultf("later", "no cause")), "later")
+	if expect(tick.Fault(), "signal"); b.motor != 0 {
+		t.Error("the motor was left on")
+	}
+}

@@ -74,7 +74,7 @@ func (s *Study) bestHolder(latched vector) (best vector) {
 	equilibrium, rates := s.equilibrium(latched, slack)
 	for _, weights := range [][]float64{firm, gentle, brake} {
 		if holder := s.holder(equilibrium, rates, weights); holder != nil {
-			if score := stray(holder); score < 0.8*least {
+			if score := stray(holder); score < 0.9*least {
 				best, least = holder, score
 			}
 		}
@@ -127,7 +127,7 @@ func (s *Study) holder(equilibrium, drift vector, weights []float64) vector {
 }
 
 // holdTrial returns a function that scores a holder, lower being better: how far
-// the outputs stray, in the mean over time, from points of the goal that the plant is nudged off.
+// the outputs stray, the later the worse, from points of the goal that the plant is nudged off.
 func (s *Study) holdTrial(outputs Outputs, latched vector) func(holder vector) float64 {
 	const nudge, mostTicks = 0.01, 20000
 	x, previous := s.Model.X, expr.Vars("previous", len(s.RestInput))
@@ -155,11 +155,11 @@ func (s *Study) holdTrial(outputs Outputs, latched vector) func(holder vector) f
 			}
 		}
 		total := 0.0
-		for range ticks {
+		for tick := range ticks {
 			machine.Run()
 			copy(machine.In[0], machine.Out[0])
 			copy(machine.In[1], machine.Out[1])
-			total += floats.Sum(machine.Out[3][0][:])
+			total += float64(tick+1) * floats.Sum(machine.Out[3][0][:])
 		}
 		if math.IsNaN(total) {
 			return math.Inf(1)

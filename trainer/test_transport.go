@@ -28,6 +28,9 @@ func testDistribution(ctx context.Context, s *learn.Study, t *policy.Test, outco
 	say("The runs do not end distributed as the goal's samples: w2_ratio is %.3g, and at most %g is allowed.", t.W2Ratio, wasserstein.Limit)
 	if reached := exam.Reached(s.Problem, outcomes); len(reached) > 1 {
 		for k, name := range s.Goal.Names {
+			if i := slices.Index(s.Model.States, name); i >= 0 && s.Model.Angles[i] {
+				continue // its mean depends on where the circle is cut
+			}
 			mean, std := stat.MeanStdDev(exam.Column(reached, k), nil)
 			goalMean, goalStd := stat.MeanStdDev(exam.Column(s.Goal.Samples, k), nil)
 			say("%s ends with mean %.3g and standard deviation %.3g, against %.3g and %.3g in the goal.", name, mean, std, goalMean, goalStd)

@@ -150,9 +150,9 @@ func (g *goal) pilotPairs() []pair { return g.pairs(4*block, rand.New(rand.NewPC
 // Each state is moved slightly off its path, and gets the formula's input for
 // there. That shows the law how to keep a cloud flat where the paths make it so.
 func (f *formula) label(ctx context.Context, s *learn.Session, pairs []pair) (*lesson, error) {
-	const perPath, framePaths, noiseShare, mostChange = 20, 8192, 0.002, 0.05
+	const perPath, framePaths, mostChange = 20, 8192, 0.05
 	x, previous, noise := s.Model.X, expr.Vars("previous", len(f.input)), expr.Vars("noise", len(s.RestState))
-	offset := algebra.Scale(expr.Const(noiseShare), algebra.Times(noise, s.StateScale))
+	offset := algebra.Scale(expr.Const(f.goal.blur()), algebra.Times(noise, s.StateScale))
 	change := algebra.Sub(expr.Substitute(f.input, x, algebra.Add(x, offset)), f.input)
 	// Gains grow without bound toward an exact arrival, so there the move shrinks.
 	allowed := expr.Shift(expr.Scale(mostChange*mostChange/s.Goal.Horizon, expr.Abs(f.energy)), 1e-100)

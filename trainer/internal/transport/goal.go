@@ -105,7 +105,7 @@ func (g *goal) whole() (*goal, error) {
 	for _, target := range g.deal(count, rng) {
 		found := false
 		for try := 0; try < attempts && !found; try++ {
-			g.drawStart(x, rng)
+			g.SampleStart(x, rng)
 			found = settle(x, target)
 		}
 		if found {
@@ -134,16 +134,6 @@ func (g *goal) deal(count int, rng *rand.Rand) [][]float64 {
 	return targets
 }
 
-// drawStart is SampleStart with a little spread in each fixed state, which a robot never meets exactly.
-func (g *goal) drawStart(x []float64, rng *rand.Rand) {
-	g.SampleStart(x, rng)
-	for i, r := range g.Start.State {
-		if r.Kind == problem.Fixed {
-			x[i] = g.StateLimits[i].Clamp(x[i] + 0.002*g.StateScale[i]*rng.NormFloat64())
-		}
-	}
-}
-
 // pair is the state at which the first input takes effect, and where to go from there.
 type pair struct{ start, target []float64 }
 
@@ -152,13 +142,47 @@ func (g *goal) pairs(count int, rng *rand.Rand) []pair {
 	starts := make([][]float64, count)
 	for n := range starts {
 		starts[n] = make([]float64, len(g.RestState))
-		g.drawStart(starts[n], rng)
+		g.SampleStart(starts[n], rng)
 	}
 	pairs, targets := make([]pair, count), g.deal(count, rng)
 	for n, start := range g.Lead(starts) {
 		pairs[n] = pair{start, targets[n]}
 	}
 	return pairs
+}
+
+// looseness is the spread that paths get in a state that always starts the same, as a share of its scale.
+//
+// Without it, a speed that starts at 0 would betray the input that the path has
+// used so far, and the law would learn to carry on as it began, right or wrong.
+const looseness = 0.1
+
+// loosen returns the pairs with that spread. It comes after the matching, so that no target depends on it.
+func (g *goal) loosen(pairs []pair, rng *rand.Rand) []pair {
+	fixed := slices.DeleteFunc(slices.Clone(g.Matters), g.StartVaries)
+	loose := make([]pair, len(pairs))
+	for n, p := range pairs {
+		x := slices.Clone(p.start)
+		for _, i := range fixed {
+			if moved := x[i] + looseness*g.StateScale[i]*rng.NormFloat64(); g.StateLimits[i].Contains(moved) {
+				x[i] = moved
+			}
+		}
+		loose[n] = pair{x, p.target}
+	}
+	return loose
+}
+
+// blur is how far labelled states lie off their paths, as a share of the states'
+// scales. Labels there draw a cloud together, so it must be small beside the goal.
+func (g *goal) blur() float64 {
+	blur := 0.002
+	for k, output := range g.Values {
+		if i := slices.Index(g.Model.X, output); i >= 0 {
+			blur = min(blur, 0.01*g.Scale[k]/g.StateScale[i])
+		}
+	}
+	return blur
 }
 
 // mean returns the mean over the pairs of an expression in start and target.

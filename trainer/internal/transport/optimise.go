@@ -129,14 +129,19 @@ func newOptimiser(s *learn.Session) (*optimiser, error) {
 	}
 	o.solver.Iterations, o.solver.Tolerance = 30, 1e-3
 	spread := ocp.Spread{State: slices.Clone(plant.Task.StateScale), Cost: 0.002, Floor: 1e-3 * plant.Usual, Lead: newGrid(s.Study, plant.Task.Steps).lead()}
-	floats.Scale(0.004, spread.State)
+	floats.Scale(g.blur(), spread.State)
 	o.labeller = ocp.NewLabeller(plant.Task, spread)
 	return o, nil
 }
 
 // job returns the job of a pair. Its first parameter is the weight, which solve sets.
 func (o *optimiser) job(p pair, guess ocp.Guess) ocp.Job {
-	return ocp.Job{Start: o.plant.Lift(p.start), Guess: guess, Param: append([]float64{0}, p.target...)}
+	start := o.plant.Lift(p.start)
+	for r, j := range o.plant.Ramped { // these too would always start the same
+		u := &start[len(p.start)+r]
+		*u = o.InputLimits[j].Clamp(*u + looseness*o.InputScale[j]*o.session.Rand.NormFloat64())
+	}
+	return ocp.Job{Start: start, Guess: guess, Param: append([]float64{0}, p.target...)}
 }
 
 // solve takes jobs through some weights, and leaves the last path of each as its guess.
@@ -220,6 +225,7 @@ func (o *optimiser) join(ctx context.Context, pairs []pair) ([]*ocp.Path, error)
 			return nil, err
 		}
 	}
+	pairs = o.loosen(pairs, o.session.Rand)
 	tried := make([]example, len(pairs))
 	for i, p := range pairs {
 		copy(o.sketch.In[0], p.start)

@@ -9,6 +9,7 @@ import (
 	"github.com/ebbctl/ebbctl/internal/nn"
 	"github.com/ebbctl/ebbctl/internal/parallel"
 	"github.com/ebbctl/ebbctl/internal/wasserstein"
+	"github.com/ebbctl/ebbctl/trainer/internal/learn"
 )
 
 // block is the size of a minibatch of pairs.
@@ -25,9 +26,11 @@ func (g *goal) newPrice(outputs vector, net *nn.Net) price {
 	return price{expr.Compile(matrix{g.start, g.target}, matrix{outputs}), net}
 }
 
+func independent(s *learn.Study) bool { return s.Train.Pairing == "independent" }
+
 // couple is match in minibatches, unless the problem asks for independent pairs.
 func (g *goal) couple(ctx context.Context, pairs []pair, p price) error {
-	if g.Train.Pairing == "independent" {
+	if independent(g.Study) {
 		return ctx.Err()
 	}
 	return p.match(ctx, pairs, block)

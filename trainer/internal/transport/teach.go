@@ -8,7 +8,7 @@ import (
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
 )
 
-// teach regresses the actions, and returns the law.
+// teach regresses the actions, polishes the law if it needs that, and returns it.
 func (l *lesson) teach(ctx context.Context, s *learn.Session) (policy.Law, error) {
 	const steps = 40000
 	form, err := l.form(s)
@@ -23,21 +23,28 @@ func (l *lesson) teach(ctx context.Context, s *learn.Session) (policy.Law, error
 	if err != nil {
 		return policy.Law{}, err
 	}
-	data := student.Encode(samples...)
-	s.Tracef("%d samples", len(data.Weight))
-	// The loss is squared: only the mean of the actions moves the right distribution.
-	loss, err := student.Fit(ctx, data, nn.FitSettings{Steps: steps, Rate: 0.005, Progress: func(step int) {
+	settings := nn.FitSettings{Steps: steps, Rate: 0.005, Progress: func(step int) {
 		if step%1000 == 0 {
-			s.Progress("fitting", 0.3+0.4*float64(step)/float64(steps))
+			s.Progress("fitting", 0.3+0.5*float64(step)/float64(steps))
 		}
-	}})
+	}}
+	// Matched paths disagree only at the borders between parts of the goal, where
+	// Huber's loss takes a side and so leaves fewer runs stranded between them.
+	// Independent paths disagree everywhere, and only their mean is right.
+	if !independent(s.Study) {
+		settings.Huber = 0.4
+	}
+	loss, err := student.Fit(ctx, student.Encode(samples...), settings)
 	if err != nil {
 		return policy.Law{}, err
 	}
 	s.Tracef("loss %.4g", loss)
-	law, err := student.Law()
-	if err != nil {
+	if err := polish(ctx, s, student); err != nil {
 		return policy.Law{}, err
 	}
-	return law, s.AfterHorizon(&law)
+	law, err := student.Law()
+	if err == nil {
+		err = s.AfterHorizon(&law)
+	}
+	return law, err
 }

@@ -107,7 +107,7 @@ func (m Method) Train(ctx context.Context, s *learn.Session) (learn.Draft, error
 		return learn.Draft{}, err
 	}
 	s.Tracef("%d pairs, of mean energy %.4g", paths, f.goal.mean(f.energy, pairs))
-	l, err := f.label(ctx, s, pairs)
+	l, err := f.label(ctx, s, f.goal.loosen(pairs, s.Rand))
 	if err != nil {
 		return learn.Draft{}, err
 	}

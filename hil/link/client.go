@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,8 +37,9 @@ const (
 type ClientSettings struct {
 	Signals
 	Faults *Faults // nil for none
-	// Waiting is called at least every 20 ms while a lockstep plant takes its time, to feed a watchdog.
-	Waiting func()
+	// Waiting, if set, is called at least every 20 ms while the plant takes its time, to
+	// feed a watchdog. An error ends the wait.
+	Waiting func() error
 }
 
 // Client is the controller's end: a [loop.World] that reconnects by itself, but fails
@@ -46,7 +48,7 @@ type ClientSettings struct {
 // lockstep, at most the timeout.
 type Client struct {
 	end
-	waiting  func()
+	waiting  func() error
 	nonce    uint64        // of our hellos; new for each session
 	nextCall time.Duration // when to say hello again
 	down     *loop.Fault   // why there is no sample of a live session, or nil
@@ -82,6 +84,9 @@ func Dial(ctx context.Context, url string, s ClientSettings) (*Client, error) {
 }
 
 func newClient(port conn, a address, s ClientSettings) *Client {
+	if s.Waiting == nil {
+		s.Waiting = func() error { return nil }
+	}
 	return &Client{
 		end: newEnd(port, a, s.Signals, s.Faults), waiting: s.Waiting, nonce: firstOfSeries(), down: errSilent,
 		u: make([]float64, len(s.Inputs)), sample: make([]byte, s.sampleSize()), taken: make([]float64, len(s.Measurements)),
@@ -101,7 +106,7 @@ func (c *Client) connect(ctx context.Context) error {
 		case ctx.Err() != nil:
 			return fmt.Errorf("%w; check that it is running, with the same address, baud rate and key", ErrNoAnswer)
 		}
-		if err := c.call(); err != nil {
+		if err := cmp.Or(c.waiting(), c.call()); err != nil {
 			return err
 		}
 		if _, err := c.receive(c.conn.Now() + nap); err != nil {
@@ -183,7 +188,7 @@ func (c *Client) Read(y []loop.Measurement, t float64) (err error) {
 	c.t = t
 	switch {
 	case c.session == 0 && !c.on:
-		err = errors.Join(c.call(), c.drain(0))
+		err = cmp.Or(c.call(), c.drain(0))
 	case c.session != 0 && math.IsNaN(c.origin):
 		c.origin, c.heard = t, c.conn.Now()
 		fallthrough
@@ -230,9 +235,7 @@ func (c *Client) step() error {
 		if _, err = c.receive(now + nap); c.session == 0 || c.received == c.sent || c.silent() {
 			break
 		}
-		if c.waiting != nil {
-			c.waiting()
-		}
+		err = cmp.Or(err, c.waiting())
 		if now = c.conn.Now(); now >= again && err == nil {
 			wait = min(2*wait, lastRetry)
 			again = now + wait
@@ -251,13 +254,13 @@ func (c *Client) drain(deadline time.Duration) error {
 		if c.session == 0 || c.fresh && c.t-c.origin-c.time < c.lag+0.5/c.signals.Rate {
 			until = 0
 		}
-		came, err := c.receive(until)
+		came, err := c.receive(min(until, c.conn.Now()+nap))
 		if c.conn.Now() >= until {
-			if late++; !came {
-				return err
-			}
+			late++
+		} else if !came && err == nil {
+			err = c.waiting()
 		}
-		if err != nil {
+		if err != nil || !came && c.conn.Now() >= until {
 			return err
 		}
 	}
@@ -342,6 +345,8 @@ func (c *Client) SleepUntil(deadline time.Duration) {
 
 // Close says goodbye, which switches the plant's outputs off, and releases the port.
 func (c *Client) Close() error {
-	c.down = errLeft
+	if c.down = errLeft; c.sent == 0 { // the plant knows of no session
+		c.session = 0
+	}
 	return errors.Join(c.leave(), c.conn.Close())
 }

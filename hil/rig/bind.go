@@ -43,7 +43,18 @@ type scope struct {
 	defines map[string]*expr.Expr // nil while it is being read
 }
 
+// bind reads the expressions of a controller's rig, which must drive every input.
 func (r *Rig) bind(p *problem.Problem) (*mapping, error) {
+	return r.bindWith(p, func(m *mapping, f *config.File) {
+		for k, u := range p.Model.U {
+			if !dependsOn(m.commands, u) {
+				f.Root.Get("actuator").Failf("nothing drives the input %s: no actuator's command uses it", p.Model.Inputs[k])
+			}
+		}
+	})
+}
+
+func (r *Rig) bindWith(p *problem.Problem, check func(*mapping, *config.File)) (*mapping, error) {
 	f, err := parse(r.name, r.text)
 	if err != nil {
 		return nil, err
@@ -74,11 +85,7 @@ func (r *Rig) bind(p *problem.Problem) (*mapping, error) {
 	if r.Battery == 0 && (measured || dependsOn(slices.Concat(m.commands, m.deadBands), m.battery)) {
 		f.Root.Get("battery").Failf("battery is used, so give its nominal volts at the top of the file")
 	}
-	for k, u := range p.Model.U {
-		if !dependsOn(m.commands, u) {
-			f.Root.Get("actuator").Failf("nothing drives the input %s: no actuator's command uses it", p.Model.Inputs[k])
-		}
-	}
+	check(m, f)
 	return m, f.Err()
 }
 

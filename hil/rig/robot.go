@@ -91,13 +91,18 @@ func (b *Robot) compileInverse(m *mapping) {
 	commands := algebra.Map(n, func(i int) *expr.Expr {
 		return expr.Substitute(m.commands[i:i+1], []*expr.Expr{m.battery}, batteries[i:i+1])[0]
 	})
-	slopes := algebra.Transpose(expr.Jacobian(model.Bind(commands, nil, nil, nil), model.U))
+	u := inputsFor(model, model.Bind(commands, nil, nil, nil), outputs)
+	b.inverse = expr.Compile([][]*expr.Expr{model.X, model.U, batteries, outputs}, [][]*expr.Expr{u}).NewScalar()
+}
+
+// inputsFor returns the model's U after one Gauss-Newton step that brings values toward wanted.
+func inputsFor(model *plant.Model, values, wanted []*expr.Expr) []*expr.Expr {
+	slopes := algebra.Transpose(expr.Jacobian(values, model.U))
 	normal := algebra.Symmetric(len(slopes), func(i, j int) *expr.Expr { return expr.Dot(slopes[i], slopes[j]) })
 	for i := range normal {
 		normal[i][i] = expr.Shift(expr.Scale(1+1e-9, normal[i][i]), 1e-30)
 	}
-	step := algebra.Solver(normal)(algebra.Apply(slopes, algebra.Sub(outputs, model.Bind(commands, nil, nil, nil))))
-	b.inverse = expr.Compile([][]*expr.Expr{model.X, model.U, batteries, outputs}, [][]*expr.Expr{algebra.Add(model.U, step)}).NewScalar()
+	return algebra.Add(model.U, algebra.Solver(normal)(algebra.Apply(slopes, algebra.Sub(wanted, values))))
 }
 
 // Open starts the real drivers on the emulated chips. Each Read of the world first

@@ -30,6 +30,7 @@ type World struct {
 	board   board.Board
 	robot   *Robot // nil unless it is emulated
 	filter  *estimate.Filter
+	state   func() []float64 // that the commands use
 	names   []string
 
 	sensors      []*openSensor
@@ -62,16 +63,25 @@ func (r *Rig) open(b board.Board, p *problem.Problem, robot *Robot) (*World, err
 		return nil, err
 	}
 	m, _ := r.bind(p) // Check has done it once
-	w := &World{rig: r, problem: p, board: b, robot: robot, battery: r.Battery, batteryTime: math.Inf(-1), last: math.Inf(1)}
-	if err := w.openSensors(m); err != nil {
+	w := r.newWorld(b, p, robot)
+	err := w.openSensors(m)
+	if err == nil {
+		w.filter, err = estimate.New(m.sensing, r.Filter)
+	}
+	if err != nil {
 		return nil, r.wrap(err)
 	}
-	w.compileCommands(m)
+	w.state = w.filter.State
+	w.compileCommands(m, nil)
 	w.runaway, _ = errors.AsType[*loop.Fault](r.Runaway(b.Facts()))
 	if err := w.openActuators(); err != nil {
 		return nil, r.wrap(err)
 	}
 	return w, nil
+}
+
+func (r *Rig) newWorld(b board.Board, p *problem.Problem, robot *Robot) *World {
+	return &World{rig: r, problem: p, board: b, robot: robot, battery: r.Battery, batteryTime: math.Inf(-1), last: math.Inf(1)}
 }
 
 func (w *World) openSensors(m *mapping) (err error) {
@@ -96,17 +106,17 @@ func (w *World) openSensors(m *mapping) (err error) {
 			return fmt.Errorf("emergency_stop: %w", err)
 		}
 	}
-	w.filter, err = estimate.New(m.sensing, r.Filter)
-	return err
+	return nil
 }
 
-func (w *World) compileCommands(m *mapping) {
+// compileCommands takes nil for the nominal params.
+func (w *World) compileCommands(m *mapping, params []*expr.Expr) {
 	model, commands := w.problem.Model, make([]*expr.Expr, len(m.commands))
 	for i, c := range m.commands {
 		most := expr.Abs(m.deadBands[i])
 		commands[i] = expr.Add(c, expr.Min(expr.Max(expr.Scale(1/deadBandRamp, c), expr.Neg(most)), most))
 	}
-	w.commands = expr.Compile([][]*expr.Expr{model.X, model.U, {m.battery}}, [][]*expr.Expr{model.Bind(commands, nil, nil, nil)}).NewScalar()
+	w.commands = expr.Compile([][]*expr.Expr{model.X, model.U, {m.battery}}, [][]*expr.Expr{model.Bind(commands, nil, nil, params)}).NewScalar()
 }
 
 func (w *World) openActuators() error {
@@ -224,7 +234,7 @@ func (w *World) Blocks() *loop.Fault {
 
 // Write implements [loop.World]. An actuator may fail a command or two.
 func (w *World) Write(u []float64) error {
-	copy(w.commands.In[0], w.filter.State())
+	copy(w.commands.In[0], w.state())
 	copy(w.commands.In[1], u)
 	w.commands.In[2][0] = w.battery
 	w.commands.Run()

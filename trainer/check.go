@@ -58,7 +58,7 @@ func Check(p *problem.Problem) (*Findings, error) {
 	f.Unreachable = unreachable(s)
 	if method.name == "pmp" && p.Cost.Running == nil {
 		timed, _ := pmp.Timed(s)
-		f.Cost = pmp.DeriveCost(s, timed)
+		f.Cost = pmp.DeriveCost(s, timed || p.Goal.Samples != nil)
 	}
 	return f, nil
 }

@@ -69,7 +69,7 @@ func TestDistanceOnALinePairsInOrder(t *testing.T) {
 	slices.SortFunc(b, slices.Compare)
 	sum := 0.0
 	for i := range a {
-		sum += math.Pow(a[i][0]-b[i][0], 2)
+		sum += (a[i][0] - b[i][0]) * (a[i][0] - b[i][0])
 	}
 	if want := math.Sqrt(sum / n); math.Abs(got-want) > 1e-12 {
 		t.Errorf("distance %v, want %v", got, want)

@@ -15,7 +15,7 @@ import (
 type polisher struct {
 	*goal
 	session *learn.Session
-	loop    *learn.Loop
+	judge   *learn.Loop
 	square  *expr.Expr // the squared mismatch of a pair whose start is the end of a run
 
 	// The exam is never trained on. chance is the distance that a perfect law would score in it.
@@ -47,15 +47,19 @@ func polish(ctx context.Context, s *learn.Session, student *learn.Student) error
 	seconds, ticks := s.Goal.Horizon-s.Delay, min(formulaSteps(s.Study), mostTicks)
 	misses, intrusions := s.Smooth(g.misses()), s.Intrusions(s.Model.X, margin)
 	mismatch := expr.Substitute(g.Mismatch(g.target), s.Model.X, g.start)
-	p := &polisher{goal: g, session: s, square: expr.Dot(mismatch, mismatch), loop: student.NewLoop(learn.Course{
-		Step: seconds / float64(ticks), Seconds: s.Goal.Horizon, Smooth: true, Miss: expr.Const(0),
-		Running: expr.Scale(weight/seconds, expr.Dot(intrusions, intrusions)), Final: expr.Dot(misses, misses), Target: g.target,
-	})}
+	loop := func(steps int) *learn.Loop {
+		return student.NewLoop(learn.Course{
+			Step: seconds / float64(steps), Seconds: s.Goal.Horizon, Smooth: true, Miss: expr.Const(0),
+			Running: expr.Scale(weight/seconds, expr.Dot(intrusions, intrusions)), Final: expr.Dot(misses, misses), Target: g.target,
+		})
+	}
+	// Long steps save time but have errors of their own, so they never judge.
+	p := &polisher{goal: g, session: s, judge: loop(formulaSteps(s.Study)), square: expr.Dot(mismatch, mismatch)}
 	if err := p.setExam(ctx); err != nil {
 		return err
 	}
 	steps := min(effort/ticks, 2000)
-	return p.loop.Polish(ctx, learn.Polish{
+	return loop(ticks).Polish(ctx, learn.Polish{
 		Steps: steps, Every: (steps + 7) / 8, Rate: 3e-4, Floor: 0.05, Draw: p.draw,
 		Check: func(done float64) (score float64, enough bool, err error) {
 			s.Progress("polishing", 0.8+0.2*done)
@@ -104,7 +108,7 @@ func (g *goal) distance(ctx context.Context, square *expr.Expr, pairs []pair, si
 // try runs the cases, and gives each the target that is matched to its end. It
 // returns the distance from the ends to the targets, and the share of runs that failed.
 func (p *polisher) try(ctx context.Context, cases []learn.Case, targets [][]float64, size int) (distance, failures float64, err error) {
-	runs, err := p.loop.Run(ctx, cases, false)
+	runs, err := p.judge.Run(ctx, cases, false)
 	if err != nil {
 		return 0, 0, err
 	}

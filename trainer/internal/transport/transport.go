@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strings"
 
 	"github.com/ebbctl/ebbctl/internal/lqr"
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
@@ -112,5 +113,9 @@ func (m Method) Train(ctx context.Context, s *learn.Session) (learn.Draft, error
 		return learn.Draft{}, err
 	}
 	law, err := l.teach(ctx, s)
-	return learn.Draft{Law: law}, err
+	draft := learn.Draft{Law: law}
+	if s.Cost.Running == nil {
+		draft.Cost = strings.Join(s.Model.Inputs, "^2 + ") + "^2"
+	}
+	return draft, err
 }

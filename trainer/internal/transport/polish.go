@@ -38,7 +38,7 @@ func polish(ctx context.Context, s *learn.Session, student *learn.Student) error
 	const (
 		mostTicks, effort = 250, 200_000 // steps in a run, and in all the runs of one lane
 		margin, weight    = 0.05, 10     // of the penalty near limits and obstacles
-		goodRatio         = 1.05
+		goodRatio         = 1.15         // within the noise of the exam
 	)
 	g, err := newGoal(s.Study)
 	if err != nil {
@@ -58,20 +58,21 @@ func polish(ctx context.Context, s *learn.Session, student *learn.Student) error
 	if err := p.setExam(ctx); err != nil {
 		return err
 	}
-	steps := min(effort/ticks, 2000)
+	steps, last := min(effort/ticks, 2000), 0.0
 	return loop(ticks).Polish(ctx, learn.Polish{
 		Steps: steps, Every: (steps + 7) / 8, Rate: 3e-4, Floor: 0.05, Draw: p.draw,
 		Check: func(done float64) (score float64, enough bool, err error) {
 			s.Progress("polishing", 0.8+0.2*done)
 			distance, failures, err := p.try(ctx, p.exam, p.targets, p.examBlock)
 			s.Tracef("distance %.3g times that of chance, %.2f %% of runs fail", distance/p.chance, 100*failures)
-			enough = distance <= goodRatio*p.chance && failures <= (1-s.Goal.Success)/10
+			gaining := distance > p.chance && distance < 0.97*last
+			enough, last = distance <= goodRatio*p.chance && !gaining && failures <= (1-s.Goal.Success)/10, distance
 			if err == nil && !enough && done < 1 {
 				p.pool = s.Cases(poolRuns)
 				_, _, err = p.try(ctx, p.pool, g.deal(poolRuns, s.Rand), poolBlock)
 			}
-			// Below what is good enough, a nearer distribution is worth no failure.
-			return math.Log(max(distance/p.chance, goodRatio)) + 10*failures, enough, err
+			// To beat chance is no gain.
+			return math.Log(max(distance/p.chance, 1)) + 10*failures, enough, err
 		},
 	})
 }

@@ -70,7 +70,6 @@ func distinct(paths []*path) []*path {
 // those of any other. The louder the noise, the more its labels scatter.
 func (w *walker) tune(ctx context.Context) error {
 	const pilots, generations = 512, 8
-	const slack = 0.07 // scales, which more breeding makes up
 	targets := w.targets(pilots)
 	var tried []loudness
 	var gaps []float64
@@ -92,7 +91,8 @@ func (w *walker) tune(ctx context.Context) error {
 			tried, gaps = append(tried, w.loudness), append(gaps, gap)
 		}
 	}
-	enough := slices.Min(gaps) + slack
+	least := slices.Min(gaps)
+	enough := min(least+0.07, 1.35*least) // more breeding makes up for that much
 	w.loudness = tried[slices.IndexFunc(gaps, func(gap float64) bool { return gap <= enough })]
 	w.Tracef("noise %+.3v of the scales %.3g; the gaps were %.2f", w.loudness, w.InputScale, gaps)
 	return nil

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ebbctl/ebbctl/hil/link"
 	"github.com/ebbctl/ebbctl/internal/cli"
 	"github.com/ebbctl/ebbctl/runtime/supervise"
 )
@@ -19,6 +20,7 @@ type runReport struct {
 	Trip    *supervise.Trip       `json:"trip,omitempty"`
 	Stopped string                `json:"stopped,omitempty"`
 	Lacks   []string              `json:"lacks,omitempty"`
+	Link    *link.Counts          `json:"link,omitempty"`
 
 	final string
 }
@@ -47,6 +49,9 @@ func (r *runReport) text(w io.Writer) {
 		fmt.Fprintf(w, "switched off by\t%s\n", r.Stopped)
 	}
 	fmt.Fprintf(w, "allocations\t%d\nlast state\t%s\n", r.Allocs, r.final)
+	if r.Link != nil {
+		fmt.Fprintf(w, "records\t%v\n", r.Link)
+	}
 	writeTiming(w, &r.Timing, r.Dropped)
 	writeBars(w, &r.Timing)
 }

@@ -24,10 +24,8 @@ type world interface {
 
 // worlds lists the kinds. They share --from, --param and --seed.
 func worlds(plant *cli.PlantFlags) []world {
-	return []world{
-		&simWorld{plant: plant},
-		&rigWorld{plant: plant},
-	}
+	rig := &rigWorld{plant: plant}
+	return []world{&simWorld{plant: plant}, rig, &linkWorld{rig: rig}}
 }
 
 const maxRate = 1e6
@@ -58,7 +56,7 @@ func runCommand(kinds func(*cli.PlantFlags) []world) *cobra.Command {
 	flags.IntVar(&f.Priority, "priority", supervise.DefaultPriority, "the tick's real-time priority; 0 asks for none")
 	flags.IntVar(&f.core, "core", 0, "keep the tick on this core (default: any)")
 	flags.DurationVar(&f.Spin, "spin", 0, "wake this much early, such as 100us, and poll the clock until the tick is due")
-	flags.DurationVar(&f.Timeout, "timeout", 0, "while armed, take a process for hung after this silence (default 30ms; 2s with --sim)")
+	flags.DurationVar(&f.Timeout, "timeout", 0, "while armed, take a process for hung after this silence (default 30ms; 250ms with --link; 2s with --sim or in lockstep)")
 	return cli.WithJSON(cmd)
 }
 
@@ -79,6 +77,9 @@ func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	report := newRunReport(status)
+	if link, ok := w.(*linkWorld); ok {
+		report.Link = link.counts()
+	}
 	reportErr := cli.Report(cmd, report, report.text)
 	if err != nil {
 		return cli.Failed("%w", err)
@@ -91,7 +92,7 @@ func (f *runFlags) check(cmd *cobra.Command) (chosen world, err error) {
 	changed := cmd.Flags().Changed
 	for i, name := range f.names {
 		if changed(name) && cmd.Flag(name).Value.String() != "false" {
-			if chosen != nil {
+			if chosen != nil && (f.World != "rig" || name != "link") { // a link may carry a rig's readings
 				return nil, fmt.Errorf("--%s and --%s exclude each other", f.World, name)
 			}
 			chosen, f.World = f.worlds[i], name

@@ -73,9 +73,12 @@ func (e *end) Counts() Counts { return e.counts }
 // Lockstep reports whether the plant waits for each command.
 func (e *end) Lockstep() bool { return e.lockstep }
 
+// DefaultTimeout is the silence that ends a free-running session, unless the rate is slow.
+const DefaultTimeout = 250 * time.Millisecond
+
 // patience returns the silence that ends a session. In lockstep nothing moves meanwhile.
 func (e *end) patience() time.Duration {
-	usual := 250 * time.Millisecond
+	usual := DefaultTimeout
 	if e.lockstep {
 		usual = 5 * time.Second
 	}

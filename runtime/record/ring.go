@@ -52,14 +52,17 @@ func OpenRing(memory []byte, width int) (*Ring, error) {
 // Push adds a copy of row, or counts it as dropped if the ring is full. It does
 // not allocate or block.
 func (r *Ring) Push(row []float64) {
-	n := r.pushed.Load()
-	if n-r.popped.Load() >= r.rows {
+	if r.Full() {
 		r.dropped.Add(1)
 		return
 	}
+	n := r.pushed.Load()
 	copy(r.slot(n), row)
 	r.pushed.Store(n + 1)
 }
+
+// Full reports whether Push would drop its row.
+func (r *Ring) Full() bool { return r.waiting() >= int64(r.rows) }
 
 // Pop moves the oldest row to dst, and reports whether there was one.
 func (r *Ring) Pop(dst []float64) bool {

@@ -25,6 +25,7 @@ type block struct {
 
 	// Written by the loop.
 	loopPulse atomic.Uint32
+	lockstep  atomic.Bool // as the plant is, once it is open
 	armed     atomic.Bool
 	trips     atomic.Uint32 // counts up once trip is complete
 	trip      message

@@ -39,7 +39,12 @@ func (s *supervisor) answer(ctx context.Context, r *Request) error {
 
 // greet says how a run on real outputs begins, and arms it if it was told to.
 func (s *supervisor) greet(ctx context.Context, from []float64) {
-	if !s.settings.Arm {
+	s.mutex.Lock()
+	armedAtOnce := s.wasArmed
+	s.mutex.Unlock()
+	if armedAtOnce {
+		s.notices.printf("armed")
+	} else if !s.settings.Arm {
 		s.notices.printf("the outputs are off; ebbrun arm switches them on")
 	} else if err := s.armWhenReady(ctx, from); err != nil && ctx.Err() == nil && !errors.Is(err, errEnded) {
 		s.notices.printf("not arming: %v", err)

@@ -29,6 +29,8 @@ type ticker struct {
 	plant      Plant
 	tick       *loop.Tick
 	columns    []string
+	parent     int // the supervisor's process
+	rehearsing bool
 	supervisor listener
 	signals    <-chan os.Signal
 	stop       context.CancelFunc
@@ -50,7 +52,7 @@ func Loop(world World) error {
 	defer runtime.UnlockOSThread()
 	signals, _ := catchSignals()
 	file, pipe := inherited()
-	t := &ticker{pipe: pipe, signals: signals}
+	t := &ticker{pipe: pipe, signals: signals, parent: os.Getppid()}
 
 	var j job
 	if pipe.receive(&j) != nil {
@@ -73,7 +75,7 @@ func shareProcessors() { runtime.GOMAXPROCS(4) }
 // open gets everything ready for the first tick.
 func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err error) {
 	t.settings = j.Settings
-	setup := &Setup{files: j.Files, inLoop: true}
+	setup := &Setup{files: j.Files, inLoop: true, Waiting: t.waiting}
 	if err := setup.load(j.Settings.Policy, j.Settings.Rate); err != nil {
 		return nil, err
 	}
@@ -87,8 +89,14 @@ func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err e
 	}
 	config := t.plant.Config
 	config.Problem, config.Controller, config.Log = setup.Problem, setup.Controller, t.memory.record
+	if t.plant.Lockstep {
+		config.Log = t.recordAll
+	}
 	if t.tick, err = loop.NewTick(config); err != nil {
 		return nil, err
+	}
+	if t.plant.Lockstep {
+		return nil, t.beginLockstep(j.From)
 	}
 	return t.becomePunctual()
 }

@@ -19,6 +19,7 @@ type pipe struct {
 // job is a message to the loop process. The first describes the run, the second starts
 // it, and each later one brings a policy to load.
 type job struct {
+	From     []float64 // for Settings.Arm
 	Settings Settings
 	Files    map[string][]byte
 	Policy   []byte

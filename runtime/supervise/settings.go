@@ -11,7 +11,7 @@ import (
 type Settings struct {
 	Policy   string        // the file
 	World    string        // a name for the world, in status reports
-	Guards   []string      // the names of its faults, there too; by default the loop's own
+	Guards   []string      // the names of its faults, there too, besides the loop's own
 	Rate     float64       // 0 is the policy's
 	Duration time.Duration // 0 runs until a signal
 	Log      string        // a CSV file, replaced when the loop starts

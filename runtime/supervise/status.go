@@ -160,11 +160,13 @@ func (s *supervisor) status() *Status {
 }
 
 func (s *supervisor) guards() []string {
-	own := s.settings.Guards
-	if own == nil {
-		own = []string{loop.NotFinite, loop.StateLimit, loop.Panic, loop.WorldError}
-		if !s.settings.Simulated {
-			own = append(own, loop.Region, loop.Overrun)
+	own := []string{loop.NotFinite, loop.StateLimit, loop.Panic, loop.WorldError}
+	if !s.settings.Simulated {
+		own = append(own, loop.Region, loop.Overrun)
+	}
+	for _, guard := range s.settings.Guards {
+		if !slices.Contains(own, guard) {
+			own = append(own, guard)
 		}
 	}
 	return slices.Concat(own, []string{LoopDied, LoopHung, SupervisorDied, SupervisorHung})

@@ -73,8 +73,12 @@ func Run(ctx context.Context, world World, settings Settings) (*Status, error) {
 		return nil, err
 	}
 	defer socket.Close() //nolint:errcheck // the next run removes a socket that stays
-	if s.lacks, err = pipe.ask(job{Settings: s.settings, Files: s.setup.files}); err != nil {
+	if s.lacks, err = pipe.ask(job{Settings: s.settings, Files: s.setup.files, From: from}); err != nil {
 		return nil, err
+	}
+	if s.memory.lockstep.Load() {
+		s.settings.relax()
+		s.wasArmed = s.memory.armed.Load()
 	}
 	closeLog, err := s.openLog()
 	if err != nil {

@@ -42,6 +42,9 @@ type Plant struct {
 	Config loop.Config
 	// Clock replaces the system's, for a world that sets the pace itself.
 	Clock loop.Clock
+	// Lockstep says that the plant moves only with the ticks. Nothing is urgent then: the
+	// loop waits for the log, needs no priority, and can arm before the first tick.
+	Lockstep bool
 	// Close, if set, runs after the last Halt. The supervisor may be dead by then.
 	Close func()
 }
@@ -56,6 +59,9 @@ type Setup struct {
 	Controller *control.Controller
 	// Shared is zeroed memory that both processes see, for the world's own use.
 	Shared []byte
+	// Waiting is for a world that waits long in Open or Read, to call every few
+	// milliseconds. It shows that the loop lives, and fails once the run is to end.
+	Waiting func() error
 
 	files  map[string][]byte
 	inLoop bool

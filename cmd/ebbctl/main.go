@@ -17,5 +17,6 @@ func main() {
 		simCommand(),
 		verifyCommand(),
 		plotCommand(),
+		serveCommand(),
 	)))
 }

@@ -4,7 +4,7 @@ BUILD   := go build -trimpath -ldflags '-s -w'
 MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
 
-.PHONY: build test lint cross demo clean $(TARGETS)
+.PHONY: build test lint cross demo mujoco clean $(TARGETS)
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -34,6 +34,14 @@ demo: build
 	bin/ebbctl train out/pendulum.toml -o out/pendulum.policy
 	bin/ebbrun run out/pendulum.policy --sim --from theta=pi,omega=0 --duration 8s --log out/pendulum.csv
 	bin/ebbctl plot out/pendulum.csv --policy out/pendulum.policy --columns theta,omega,torque -o out/pendulum.png
+
+# Swing up a MuJoCo cart-pole over the link, from 100 starts. PYTHON must have mujoco.
+PYTHON ?= python3
+mujoco: build
+	$(PYTHON) -c 'import mujoco'
+	mkdir -p out
+	bin/ebbctl train examples/problems/cartpole.toml -o out/cartpole.policy
+	$(PYTHON) examples/python/mujoco_cartpole.py out/cartpole.policy --ebbrun bin/ebbrun
 
 clean:
 	rm -rf bin out

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -55,12 +53,6 @@ func join(t testing.TB, url string, s Signals) *Client {
 		must(t, client.Read(y, 0))
 	}
 	return client
-}
-
-func keyFile(t testing.TB, text string) string {
-	path := filepath.Join(t.TempDir(), "key")
-	must(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
 }
 
 func TestLockstepOverPorts(t *testing.T) {

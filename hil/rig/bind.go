@@ -41,6 +41,7 @@ type scope struct {
 	file    *config.File
 	model   *plant.Model
 	defines map[string]*expr.Expr // nil while it is being read
+	primed  map[string]*expr.Expr
 }
 
 // bind reads the expressions of a controller's rig, which must drive every input.
@@ -63,7 +64,7 @@ func (r *Rig) bindWith(p *problem.Problem, check func(*mapping, *config.File)) (
 		return nil, r.wrap(errors.New("a rig needs the problem's plant.dynamics, to estimate the state"))
 	}
 	m := &mapping{sensing: estimate.Sensing{Problem: p, Rates: expr.Vars("rate", len(p.Model.X))}, battery: expr.Var("battery")}
-	s := &scope{mapping: m, file: f, model: p.Model, defines: map[string]*expr.Expr{}}
+	s := &scope{mapping: m, file: f, model: p.Model, defines: map[string]*expr.Expr{}, primed: map[string]*expr.Expr{}}
 	for _, v := range slices.Concat(names(f.Root.Get("params")), names(f.Root.Get("define"))) {
 		if slices.Contains(p.Model.Names(), v.Key) {
 			v.Failf("the problem already has this name")
@@ -134,11 +135,15 @@ func (s *scope) lookup(name string) (*expr.Expr, error) {
 
 // derivative returns de/dt, in terms of the variables for ẋ.
 func (s *scope) derivative(name string, e *expr.Expr) (*expr.Expr, error) {
+	if d := s.primed[name]; d != nil {
+		return d, nil
+	}
 	known := expr.Substitute([]*expr.Expr{e}, s.sensing.Rates, s.model.F)
 	if dependsOn(known, append(slices.Clone(s.model.U), s.battery)...) {
 		return nil, errors.New(name + " depends on an input, so the plant's equations do not give its derivative")
 	}
-	return expr.Pushforward(known, s.model.X, s.sensing.Rates)[0], nil
+	s.primed[name] = expr.Pushforward(known, s.model.X, s.sensing.Rates)[0]
+	return s.primed[name], nil
 }
 
 func (s *scope) sensor(sensor *Sensor, table *config.Value) {

@@ -64,6 +64,17 @@ func TestTheBalancerFallsIsCarriedAndStandsAgain(t *testing.T) {
 	}
 }
 
+// The gyro lags by two thirds of a tick, and a filter that divides by the last third rings.
+func TestTheEstimateSettlesAfterABlow(t *testing.T) {
+	h := balancer(t).running(t)
+	h.Robot.Plant.State[leanRate] += 5
+	check(t, h.Step())
+	for range 6 {
+		check(t, h.Step())
+		near(t, "the estimated lean rate", h.Tick.Frame().X[leanRate], h.Robot.Plant.State[leanRate], 1)
+	}
+}
+
 // A closed form: steady volts drive the robot round a circle.
 func TestTheEmulatedRobotAndItsOdometryFollowTheGeometry(t *testing.T) {
 	s := driving("2", "4")(t).edit(t, "cancel = 0.1", "")

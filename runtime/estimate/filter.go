@@ -272,6 +272,8 @@ func (f *Filter) measure(mode *mode, j int, y, age float64) {
 	if c.valid > 1 {
 		later -= periods - float64(k)
 	}
+	// Noise also strays from the line between them. Without that, the filter would ring.
+	variance += math.Abs(later*(1-later)) * f.period * m.Out[0][2]
 	clear(f.slopes)
 	f.slopes[c.ago(k)], f.slopes[c.ago(k+1)] = later, 1-later
 	byInput := m.Out[2]

@@ -128,7 +128,7 @@ func (m *model) smooth(es []*expr.Expr) []*expr.Expr {
 // mode is the compiled model for armed or for disarmed ticks. Every machine takes z and u.
 type mode struct {
 	motion   *expr.Scalar   // ż, A = ∂ż/∂z, and the covariance W that z gains a second
-	readings []*expr.Scalar // the reading and the variance that the model adds to it; its slopes in z; and in u
+	readings []*expr.Scalar // the reading, the variance that the model adds to it, and HWHᵀ; its slopes H in z; and in u
 }
 
 func (m *model) compile(armed bool) mode {
@@ -178,7 +178,8 @@ func (m *model) compile(armed bool) mode {
 	compiled := mode{motion: machine(rates, algebra.Flatten(expr.Jacobian(rates, m.z)), algebra.Flatten(gain))}
 	readings := m.smooth(exact.readings)
 	for j, row := range spread(noisy.readings) {
-		compiled.readings = append(compiled.readings, machine([]*expr.Expr{readings[j], expr.Dot(row, row)}, expr.Gradient(readings[j], m.z), expr.Gradient(readings[j], m.u)))
+		h := expr.Gradient(readings[j], m.z)
+		compiled.readings = append(compiled.readings, machine([]*expr.Expr{readings[j], expr.Dot(row, row), expr.Dot(h, algebra.Apply(gain, h))}, h, expr.Gradient(readings[j], m.u)))
 	}
 	return compiled
 }

@@ -266,6 +266,7 @@ func TestArmingIsRefused(t *testing.T) {
 		{guard: EmergencyStop, after: func(h *Rehearsal) { h.Robot.PressStop(true) }},
 		{guard: SensorFailing, after: unplug("imu")},
 		{guard: BatteryRange, after: func(h *Rehearsal) { h.Robot.Battery = 0 }},
+		{guard: estimate.Unsettled, after: func(h *Rehearsal) { must(h.Robot.Signal("imu.accel_z")).Bias = 10 }},
 		{guard: estimate.Unsettled, after: func(h *Rehearsal) { h.Robot.Carry([]float64{5, 0.7, 0, 0}, 1.2) }},
 	} {
 		s := balancer(t)

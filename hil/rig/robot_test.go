@@ -64,6 +64,21 @@ func TestTheBalancerFallsIsCarriedAndStandsAgain(t *testing.T) {
 	}
 }
 
+func TestARobotThatIsUpsideDownIsNotTakenForUpright(t *testing.T) {
+	for _, tilt := range []float64{math.Pi, -3, 2, -math.Pi / 2} {
+		s := balancer(t)
+		s.emulate = func(e *Emulation) { e.Start[lean], e.Mounting, e.Stops = tilt, [3]float64{}, nil }
+		h := s.rehearse(t)
+		for range 2 {
+			if err := h.ArmWhenReady(nil, 1); guardOf(err) != loop.StateLimit {
+				t.Errorf("at %v rad: %v", tilt, err)
+			}
+			near(t, "the error in the lean", math.Remainder(h.Tick.Frame().X[lean]-tilt, 2*math.Pi), 0, 0.05)
+			h.World.Filter().State()[lean] = 0 // as after a fall that was too fast for the gyro
+		}
+	}
+}
+
 // The gyro lags by two thirds of a tick, and a filter that divides by the last third rings.
 func TestTheEstimateSettlesAfterABlow(t *testing.T) {
 	h := balancer(t).running(t)

@@ -9,13 +9,12 @@ import (
 )
 
 const (
-	// searchTicks is how long a new filter keeps its doubts, so that its updates act
-	// as Newton steps towards a robot that lies far from the goal.
-	searchTicks = 10
 	// longestGap is the most ticks that are predicted one by one.
 	longestGap = 16
 	// longestDelay, in ticks, and mostCopies of readings bound the filter's size.
 	longestDelay, mostCopies = 20_000, 600
+	// largestOffset is in deviations. More is a fault, which the filter must not explain away.
+	largestOffset = 5
 	// mostCancelled is a share of an input's scale.
 	mostCancelled = 0.4
 )
@@ -36,7 +35,8 @@ type Filter struct {
 	commands [][]float64 // a ring, in which commands[newest] began the period that has just ended
 	newest   int
 	period   float64
-	ticks    int
+	ticks    int     // of the search
+	puzzled  float64 // seconds for which an accelerometer has not fitted
 	channels []channelState
 
 	before     []float64 // the model's z before this tick's updates
@@ -85,17 +85,6 @@ func New(s Sensing, settings Settings) (*Filter, error) {
 	f.gaussian, f.slopes = newGaussian(m.scale, int(copies)), make([]float64, len(m.z)+int(copies))
 	f.restart()
 	return f, nil
-}
-
-// restart forgets everything but the gyros' biases.
-func (f *Filter) restart() {
-	clear(f.z)
-	clear(f.p)
-	copy(f.z, f.model.scales.RestState)
-	for j, c := range f.channels {
-		f.channels[j] = channelState{first: c.first, length: c.length, time: math.Inf(-1)}
-	}
-	f.ticks = 0
 }
 
 // State returns the estimate, as a view that each tick changes.
@@ -152,6 +141,9 @@ func (f *Filter) Blocks() *loop.Fault {
 	if f.ticks <= searchTicks {
 		return errStarting
 	}
+	if f.puzzled > puzzleTime {
+		return errPuzzled
+	}
 	return f.gyros.blocks()
 }
 
@@ -166,17 +158,7 @@ func (f *Filter) Estimate(frame *loop.Frame) error {
 		}
 	}
 	if f.ticks <= searchTicks {
-		f.ticks++
-		for i, size := range f.scale {
-			f.isolate(i, size)
-		}
-		for i := range f.model.states {
-			f.isolate(i, 10*f.scale[i])
-		}
-		for j := range f.channels {
-			f.channels[j].valid = 0
-		}
-		f.freeCounters()
+		f.search(frame.Y)
 	}
 	mode := &f.disarmed
 	if frame.Armed {
@@ -205,19 +187,11 @@ func (f *Filter) Estimate(frame *loop.Frame) error {
 	f.gyros.pass(frame.Dt)
 	if frame.Armed {
 		f.witness.pass(frame.Dt, f.before, f.z, mode.motion.In[1])
+	} else {
+		f.doubt(frame.Dt)
 	}
 	copy(frame.X, f.z)
 	return nil
-}
-
-// unwind forgets whole turns of a tilt, so that a robot which was turned over stands at 0 again.
-func (f *Filter) unwind() {
-	for i, tilt := range f.model.tilt {
-		if turns := math.Round((f.z[i] - f.model.scales.RestState[i]) / (2 * math.Pi)); tilt && turns != 0 {
-			f.z[i] -= 2 * math.Pi * turns
-			f.freeCounters()
-		}
-	}
 }
 
 // input returns the command that was in effect the given number of periods ago.
@@ -285,8 +259,10 @@ func (f *Filter) measure(mode *mode, j int, y, age float64) {
 	}
 	// A blow is no news of which way is down: past a few deviations, a wilder reading counts for less.
 	if channel.Offset > 0 {
-		const usual = 3
-		variance += max(surprise*surprise/(usual*usual)-f.project(f.slopes, variance), 0)
+		variance += max(surprise*surprise/(wild*wild)-f.project(f.slopes, variance), 0)
 	}
 	f.witness.channels[j].latest = f.update(f.slopes, variance, surprise)
+	if i, most := f.model.extra[j], largestOffset*channel.Offset; most > 0 {
+		f.z[i] = min(max(f.z[i], -most), most)
+	}
 }

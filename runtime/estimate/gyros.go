@@ -1,18 +1,9 @@
 package estimate
 
 import (
-	"errors"
 	"math"
 
 	"github.com/ebbctl/ebbctl/runtime/loop"
-)
-
-// Unsettled names the refusal to arm a filter that is not yet sure of the state.
-const Unsettled = "unsettled"
-
-var (
-	errStarting = &loop.Fault{Guard: Unsettled, Err: errors.New("the estimate of the state has only just started")}
-	errUnrested = &loop.Fault{Guard: Unsettled, Err: errors.New("the gyro's bias is not known yet: leave the robot at rest for a second")}
 )
 
 const (

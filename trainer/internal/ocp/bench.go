@@ -125,14 +125,22 @@ func (b *bench) sweepBackward(active []int) {
 	for _, lane := range active {
 		s := &b.slots[lane]
 		s.cost, s.expected, s.arrived = b.toGo.data[0][lane], expected[lane], b.end.Out[outCost][1][lane] > 0
-		// Only a path that ends near the equilibrium may grow: from afar, the equilibrium's law just flails.
-		if s.longest = b.task.Steps; b.task.Tail != nil && !s.arrived {
-			s.longest = max(1, s.steps)
-			if b.end.Out[outCost][0][lane] < 0.1*s.cost {
-				s.longest = min(b.task.Steps, s.steps+s.steps/4+1)
-			}
-		}
+		s.longest = b.longest(s, b.end.Out[outCost][0][lane])
 	}
+}
+
+// longest returns the steps that a job's next trial may take. Only a path that
+// ends near the equilibrium may grow: from afar, the equilibrium's law just flails.
+func (b *bench) longest(s *slot, terminalCost float64) int {
+	switch {
+	case b.task.Tail == nil:
+		return b.task.Steps
+	case s.arrived:
+		return min(b.task.Steps, s.steps+b.task.Steps/6+1)
+	case terminalCost < 0.1*s.cost:
+		return min(b.task.Steps, s.steps+s.steps/4+1)
+	}
+	return max(1, s.steps)
 }
 
 // sweepForward tries a step in each of the active lanes, and returns those where it failed.

@@ -50,11 +50,12 @@ func newModel(s *learn.Study, running *expr.Expr) *model {
 		m.z, m.angles = append(m.z, m.u[j]), append(m.angles, false)
 		m.restZ, m.scaleZ = append(m.restZ, s.RestInput[j]), append(m.scaleZ, s.InputScale[j])
 		m.a[j], m.restA[j], m.scaleA[j] = expr.Var("rate"), 0, slew
-		// A full-speed ramp costs a little of what a full input does, so that the linear law seldom asks for one.
+		// A full-speed ramp costs a little of what the input that it soon reaches does,
+		// so that the linear law seldom asks for one.
 		full := slices.Concat(s.RestState, s.RestInput)
-		full[len(m.x)+j] += s.InputScale[j]
+		full[len(m.x)+j] += min(s.InputScale[j], slew*s.Goal.Horizon/16)
 		ends := s.Sample(vector{running}, [][]float64{s.RestState, full})[0]
-		m.running = expr.Add(m.running, expr.Scale(0.5*math.Abs(ends[1]-ends[0])/(slew*slew), expr.Sq(m.a[j])))
+		m.running = expr.Add(m.running, expr.Scale(0.15*math.Abs(ends[1]-ends[0])/(slew*slew), expr.Sq(m.a[j])))
 	}
 	// A trace of every square keeps the Riccati equation and each Newton step well posed.
 	offsets := slices.Concat(learn.Pick(algebra.Over(m.periodic(), m.scaleZ), m.matters), algebra.Over(algebra.Sub(m.a, expr.Consts(m.restA)), m.scaleA))

@@ -97,9 +97,14 @@ func (t *teacher) revise(ctx context.Context, m marks) error {
 		return err
 	}
 	var plans []*plan
+	inRange := t.envelope()
 	for i, run := range runs {
 		trace := t.guess(run.Trace)
-		steps := trace.U.Len()
+		steps, sane := trace.U.Len(), 0
+		for sane < steps && inRange(trace.X.Row(sane+1)) {
+			sane++
+		}
+		visited := s.Rand.IntN(min(sane, steps/2) + 1)
 		from := func(k int) *plan {
 			p := &plan{start: trace.X.Row(k), fair: k == 0 && i >= failures}
 			if t.timed && steps >= t.solver.Task().Steps || !t.timed && run.Verdict == learn.Succeeded {
@@ -113,9 +118,9 @@ func (t *teacher) revise(ctx context.Context, m marks) error {
 		case t.timed || i >= failures && i%2 == 0:
 			plans = append(plans, from(0))
 		case i < failures:
-			plans = append(plans, from(0), from(s.Rand.IntN(steps/2+1)))
+			plans = append(plans, from(0), from(visited))
 		default:
-			plans = append(plans, from(s.Rand.IntN(steps/2+1)))
+			plans = append(plans, from(visited))
 		}
 	}
 	scale := t.peaks()
@@ -138,6 +143,22 @@ func (t *teacher) revise(ctx context.Context, m marks) error {
 	}
 	s.Tracef("revising: %d failures, %d paths missed, %d outdone", failures, len(m.missed), len(m.outdone))
 	return t.extend(ctx, plans)
+}
+
+// envelope returns a test for the states that the paths from fair starts span, with a
+// margin. A failed run may go far beyond, where labels would only distract the network.
+func (t *teacher) envelope() func(z []float64) bool {
+	reach := make([]float64, len(t.z))
+	for _, p := range t.plans[:pilotStarts] {
+		for k := 0; p.path != nil && k < p.path.X.Len(); k++ {
+			for i, v := range p.path.X.Row(k) {
+				reach[i] = max(reach[i], math.Abs(v-t.restZ[i]))
+			}
+		}
+	}
+	return func(z []float64) bool {
+		return !slices.ContainsFunc(t.matters, func(i int) bool { return !t.angles[i] && math.Abs(z[i]-t.restZ[i]) > 1.25*reach[i] })
+	}
 }
 
 // guess turns the trace of a run into a trajectory in planning steps. A last, partial step counts as whole.
@@ -168,7 +189,18 @@ func (t *teacher) extend(ctx context.Context, plans []*plan) error {
 	}
 	gains, err := t.solve(ctx, plans, t.lastWeights(3))
 	t.session.Tracef("%d of %d new starts have a path", gains, len(plans))
+	dearest := 0.0
 	t.plans = append(t.plans, plans...)
+	for _, p := range t.plans {
+		if p.fair && p.path != nil {
+			dearest = max(dearest, math.Abs(p.path.Cost()))
+		}
+	}
+	for _, p := range plans {
+		if p.path != nil && p.path.Cost() > 2*dearest { // a rescue from a state that the law should never be in
+			p.path = nil
+		}
+	}
 	return err
 }
 

@@ -27,7 +27,7 @@ type lesson struct {
 
 // The hidden layers that are tried. Teaching begins with the usual ones.
 var (
-	smallerNetworks = [][]int{{16, 16}, {32, 32}}
+	smallerNetworks = [][]int{{32, 32}, {16, 16}}
 	usualNetwork    = []int{32, 32, 32}
 	largerNetwork   = []int{64, 64, 64}
 )
@@ -181,9 +181,9 @@ func (t *teacher) shrink(ctx context.Context, present learn.Score) error {
 		return nil
 	}
 	t.session.Progress("shrinking", 0.85)
-	for i := len(smallerNetworks) - 1; i >= 0; i-- {
+	for _, hidden := range smallerNetworks {
 		kept := t.student.Net
-		t.student.Reset(smallerNetworks[i])
+		t.student.Reset(hidden)
 		score, err := t.fit(ctx, 12_000)
 		if err != nil || score.Failures > present.Failures || score.Value() > present.Value()+0.003 {
 			t.student.Net = kept

@@ -169,6 +169,7 @@ func TestEveryFaultStopsTheMotorsInTime(t *testing.T) {
 		{name: "a stalled wheel", guard: estimate.Contradiction, setup: cruising, onset: func(h *Rehearsal) { _ = h.Robot.Block("left") }},
 		{name: "both wheels stalled", guard: estimate.Contradiction, setup: cruising, onset: func(h *Rehearsal) { _ = h.Robot.Block("left", "right") }},
 		{name: "a dead motor", guard: estimate.Contradiction, setup: cruising, onset: func(h *Rehearsal) { _ = h.Robot.Weaken("left_motor", 0) }},
+		{name: "a reversed motor", guard: estimate.Contradiction, setup: cruising, onset: func(h *Rehearsal) { _ = h.Robot.Weaken("left_motor", -1) }},
 		{name: "lifted while turning", guard: estimate.Contradiction, setup: driving("-2", "2"), onset: func(h *Rehearsal) { h.Robot.free()[2] = 0 }},
 		{name: "an unplugged encoder", guard: estimate.Contradiction, setup: cruising, onset: unplug("left_wheel")},
 		{name: "an unplugged encoder without a gyro", guard: estimate.Contradiction, setup: withoutGyro, onset: unplug("left_wheel")},

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/ebbctl/ebbctl/internal/policytest"
 )
 
 func TestAWrongFileNamesItsCause(t *testing.T) {
@@ -64,6 +66,15 @@ func TestAFileFromWindowsReadsTheSame(t *testing.T) {
 	if got.text = want.text; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
+}
+
+func TestTheManualsRigDrivesThePendulum(t *testing.T) {
+	_, page, _ := strings.Cut(string(must(os.ReadFile("../../docs/rig.md"))), "```toml")
+	text, _, _ := strings.Cut(page, "```")
+	p := policytest.Example(t, "pendulum")
+	h := setup{problem: p, policy: passed(policytest.LQR(t, p)), rig: text, emulate: func(e *Emulation) { e.Start[0] = 0.1 }}.running(t)
+	check(t, h.Run(3))
+	near(t, "the angle", h.Robot.Plant.State[0], 0, 0.01)
 }
 
 func FuzzRig(f *testing.F) {

@@ -187,13 +187,13 @@ func TestUsersOwnDrivers(t *testing.T) {
 		"chip = \"mcp4725\"\ncommand = \"1.65 + force/10\"\noff = 1.65", "chip = \"mine\"\ncommand = \"2*force\"\nlimits = [-15, 15]\nsign = -1")
 	s.own = Drivers{
 		Sensors: map[string]func(board.Board, map[string]float64) (driver.Sensor, error){
-			"mine": func(_ board.Board, settings map[string]float64) (driver.Sensor, error) {
+			"mine": func(_ board.Board, settings map[string]float64) (driver.Sensor, error) { //nolint:unparam // the signature is fixed
 				port = settings["port"]
 				return own, nil
 			},
 		},
 		Actuators: map[string]func(board.Board, map[string]float64) (driver.Actuator, error){
-			"mine": func(board.Board, map[string]float64) (driver.Actuator, error) { return own, nil },
+			"mine": func(board.Board, map[string]float64) (driver.Actuator, error) { return own, nil }, //nolint:unparam // the signature is fixed
 		},
 	}
 	r := must(Parse("rig.toml", s.rig, s.own))

@@ -15,6 +15,7 @@ func main() {
 		statusCommand(),
 		watchCommand(),
 		swapCommand(),
+		doctorCommand(),
 		safeCommand(),
 		benchCommand(),
 	)))

@@ -8,6 +8,9 @@ import (
 	"github.com/ebbctl/ebbctl/internal/policytest"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"ebbrun": main}) }
+// programs are those that the tests can run.
+var programs = map[string]func(){"ebbrun": main}
+
+func TestMain(m *testing.M) { testscript.Main(m, programs) }
 
 func TestScripts(t *testing.T) { policytest.RunScripts(t) }

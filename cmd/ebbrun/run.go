@@ -103,6 +103,8 @@ func (f *runFlags) check(cmd *cobra.Command) (chosen world, err error) {
 		return nil, errors.New("say what to control: --" + strings.Join(f.names, " or --"))
 	case changed("emulate") && !changed("rig"):
 		return nil, errors.New("--emulate needs --rig")
+	case f.core < 0:
+		return nil, fmt.Errorf("--core is %d; cores count from 0", f.core)
 	case changed("rate") && !(f.Rate >= 1/maxRate && f.Rate <= maxRate):
 		return nil, fmt.Errorf("--rate is %g; it must be positive, and at most %.0f", f.Rate, maxRate)
 	case changed("duration") && f.Duration <= 0:

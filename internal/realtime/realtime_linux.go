@@ -61,7 +61,7 @@ func schedule(thread int, policy uint32, priority int) error {
 // Pin keeps the calling thread, which must be locked, on one core.
 func Pin(core int) error {
 	var set unix.CPUSet
-	set.Set(core)
+	set.Set(core) // one out of range leaves the set empty, which is refused
 	if err := unix.SchedSetaffinity(0, &set); err != nil {
 		return fmt.Errorf("this process cannot run on core %d: %w", core, err)
 	}

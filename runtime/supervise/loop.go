@@ -8,7 +8,6 @@ import (
 	"runtime/debug"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/ebbctl/ebbctl/internal/clock"
 	"github.com/ebbctl/ebbctl/internal/realtime"
@@ -68,10 +67,6 @@ func Loop(world World) error {
 	return t.run()
 }
 
-// shareProcessors lets a thread that must be punctual find one of Go's processors free,
-// whatever the process's other goroutines do.
-func shareProcessors() { runtime.GOMAXPROCS(4) }
-
 // open gets everything ready for the first tick.
 func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err error) {
 	t.settings = j.Settings
@@ -103,28 +98,14 @@ func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err e
 
 func (t *ticker) becomePunctual() (lacks []string, err error) {
 	s := &t.settings
-	if err := realtime.LockMemory(); err != nil {
-		lacks = append(lacks, err.Error())
-	}
-	if s.Priority > 0 {
-		if err := raise(s.Priority-1, s.Priority); err != nil {
-			lacks = append(lacks, err.Error())
-		} else if t.plant.Clock == nil {
-			t.plant.Clock = new(breather)
-		}
+	lacks, raised := claim(s.Priority-1, s.Priority)
+	if raised && t.plant.Clock == nil {
+		t.plant.Clock = new(breather)
 	}
 	if s.Core != nil {
 		err = realtime.Pin(*s.Core)
 	}
 	return lacks, err
-}
-
-// raise gives real-time priorities to the process, and to the calling thread.
-func raise(process, thread int) error {
-	if err := realtime.RaiseProcess(process); err != nil {
-		return err
-	}
-	return realtime.RaiseThread(thread)
 }
 
 func (t *ticker) run() error {
@@ -194,25 +175,4 @@ func (t *ticker) publish(fault error) {
 	t.memory.trip.set(fault)
 	t.memory.tripMark = t.memory.history.Mark()
 	t.memory.trips.Add(1)
-}
-
-// breather is the system's clock, for a real-time thread. If the ticks leave no time to
-// sleep, it makes some: the kernel would take the thread for stuck, and kill it.
-type breather struct{ rested time.Duration }
-
-func (b *breather) Now() time.Duration {
-	const longestRun, breath = 50 * time.Millisecond, time.Millisecond
-	if now := clock.Now(); now-b.rested < longestRun {
-		return now
-	}
-	b.SleepUntil(clock.Now() + breath)
-	return clock.Now()
-}
-
-func (b *breather) SleepUntil(deadline time.Duration) {
-	const shortest = 5 * time.Microsecond // any less may pass before the thread sleeps
-	sleeps := deadline-clock.Now() > shortest
-	if clock.SleepUntil(deadline); sleeps {
-		b.rested = clock.Now()
-	}
 }

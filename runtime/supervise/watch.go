@@ -93,11 +93,10 @@ func (m *motors) switchOff() error {
 // own, above the tick's, and touches no file, terminal or socket.
 func (s *supervisor) watch(watching chan<- struct{}) {
 	defer close(s.over)
-	runtime.LockOSThread() // for good, so that no other goroutine gets its priority
-	if p := s.settings.Priority; p > 0 && raise(p-1, p+1) == nil {
+	runtime.LockOSThread()                                                        // for good, so that no other goroutine gets its priority
+	if _, raised := claim(s.settings.Priority-1, s.settings.Priority+1); raised { // the loop has said what it lacks
 		defer realtime.StayAwake()()
 	}
-	_ = realtime.LockMemory() // the loop has said what is lacking
 	close(watching)
 
 	pulse := listener{pulse: &s.memory.loopPulse}

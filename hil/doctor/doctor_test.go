@@ -1,0 +1,198 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ebbctl/ebbctl/examples"
+	"github.com/ebbctl/ebbctl/hil/board"
+	"github.com/ebbctl/ebbctl/hil/rig"
+	"github.com/ebbctl/ebbctl/internal/policytest"
+)
+
+// ward is an emulated example, and the rig file that its owner believes in.
+type ward struct {
+	*rig.Robot
+	rig   *rig.Rig
+	model Model
+}
+
+// admit builds the example as it is shipped. In the owner's file, each text of edits is
+// replaced by the next.
+func admit(t *testing.T, name string, edits ...string) *ward {
+	t.Helper()
+	example, err := examples.Find(name)
+	must(t, err)
+	text, p := string(example.Files[1].Data), policytest.Example(t, name)
+	truth, err := rig.Parse("truth", text)
+	must(t, err)
+	w := &ward{model: Model{p, RestPose(p)}}
+	w.rig, err = rig.Parse("believed", strings.NewReplacer(edits...).Replace(text))
+	must(t, err)
+	e, err := truth.Emulation(p)
+	must(t, err)
+	w.Robot, err = truth.Emulate(p, e)
+	must(t, err)
+	return w
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// expect wants exactly one finding that is not OK for each of the texts, in order.
+func expect(t *testing.T, p *Patient, texts ...string) {
+	t.Helper()
+	var got []string
+	for _, f := range p.Findings {
+		if f.Verdict != OK {
+			got = append(got, fmt.Sprint(f.Verdict, " ", f.Check, ": ", f.Text))
+		}
+	}
+	for i, text := range texts {
+		start, end, _ := strings.Cut(text, "…")
+		if len(got) == len(texts) && (!strings.HasPrefix(got[i], start) || !strings.Contains(got[i], end)) {
+			t.Errorf("got %q, want %q", got[i], text)
+		}
+	}
+	if len(got) != len(texts) {
+		t.Errorf("got %q, want %q", got, texts)
+	}
+}
+
+func TestHealthyRobotsPass(t *testing.T) {
+	for _, name := range []string{"balancer-robot", "diffdrive-robot"} {
+		w := admit(t, name)
+		p := Emulated(w.Robot, w.rig, w.model.Problem.Rate)
+		must(t, errors.Join(p.Offsets(t.Context(), w.model), p.Turn(t.Context(), w.model, 0.3)))
+		if expect(t, p); !w.Off() {
+			t.Errorf("%s: a motor is on", name)
+		}
+	}
+}
+
+func TestFaultyPartsAreNamed(t *testing.T) {
+	for want, spoil := range map[string]func(w *ward){
+		"problem sensor.imu: cannot start…check its power":   func(w *ward) { w.Chips["imu"].Unplugged = true },
+		"problem sensor.imu: its readings never change":      func(w *ward) { w.Chips["imu"].Frozen = true },
+		"warning sensor.adc: a0 is at the end of the range":  func(w *ward) { w.Battery = 20 },
+		"problem emergency_stop: it reads as pressed…GPIO26": func(w *ward) { w.PressStop(true) },
+		"problem enable: …stop the program":                  func(w *ward) { _, _ = w.rig.Enable.Open(w.Bench.Board()) },
+		"problem actuator.left_motor: GPIO23…gpioinfo":       func(w *ward) { _, _ = w.Bench.Board().Output(23, false) },
+	} {
+		w := admit(t, "diffdrive-robot")
+		spoil(w)
+		expect(t, Emulated(w.Robot, w.rig, 100), want)
+	}
+}
+
+// stockPi is a board as Raspberry Pi OS sets it up.
+type stockPi struct{ board.Board }
+
+func (s stockPi) Facts() board.Facts {
+	f := s.Board.Facts()
+	f.Pi5, f.OutputsPersist, f.Governor, f.I2C[0].Hertz = false, true, "ondemand", 100_000
+	return f
+}
+
+func TestAStockPiNeedsSettingUp(t *testing.T) {
+	w := admit(t, "balancer-robot")
+	p := Examine(stockPi{w.Bench.Board()}, w.rig, 400)
+	must(t, p.Turn(t.Context(), w.model, 0.3))
+	// The MPU-6050 takes 165 clocks, and the ADS1115 134.
+	expect(t, p, "problem fail-safe: …dtparam=strict_gpiod", "problem I2C bus 1: at 100 kHz a tick's transfers take 2.99 ms…i2c_arm_baudrate=400000",
+		"warning I2C bus 1: …performance", "problem turn: no motor was turned")
+}
+
+func TestMissingOverlaysAreNamed(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has a board")
+	}
+	b, err := board.Open(t.TempDir())
+	must(t, err)
+	report := fmt.Sprint(Examine(b, admit(t, "balancer-robot").rig, 200).Findings)
+	for _, want := range []string{"not a Raspberry Pi", "dtparam=i2c_arm=on", "dtparam=strict_gpiod"} {
+		if !strings.Contains(report, want) {
+			t.Errorf("%q is not in %s", want, report)
+		}
+	}
+}
+
+func TestTurningFindsWrongWiring(t *testing.T) {
+	for _, c := range []struct {
+		edits, want []string
+		unplug      string
+	}{
+		{edits: []string{"sign = -1 }", "sign = 1 }"}, want: []string{"problem turn right_motor: sensor.right_wheel counted the wrong way…right rises"}},
+		{edits: []string{"in1 = 23", "in1 = 24", "in2 = 24", "in2 = 23"}, want: []string{"problem turn left_motor: sensor.left_wheel counted the wrong way"}},
+		{edits: []string{`integrates = "left"`, `integrates = "right"`, `integrates = "right"`, `integrates = "left"`}, want: []string{
+			"problem turn left_motor: …swapped", "problem turn right_motor: …swapped", "problem sensor.left_wheel", "problem sensor.right_wheel",
+		}},
+		{unplug: "left_wheel", want: []string{"problem turn left_motor: no sensor saw it move", "problem sensor.left_wheel: no motor moved it"}},
+	} {
+		w := admit(t, "diffdrive-robot", c.edits...)
+		if c.unplug != "" {
+			w.Chips[c.unplug].Unplugged = true
+		}
+		p := Emulated(w.Robot, w.rig, 100)
+		must(t, p.Turn(t.Context(), w.model, 0.3))
+		expect(t, p, c.want...)
+	}
+}
+
+// meddler acts whenever the board sleeps.
+type meddler struct {
+	board.Board
+	act func()
+}
+
+func (m meddler) Sleep(d time.Duration) { m.Board.Sleep(d); m.act() }
+
+func TestTurningStopsAtOnce(t *testing.T) {
+	for _, byButton := range []bool{false, true} {
+		w, sleepsWhileOn := admit(t, "diffdrive-robot"), 0
+		ctx, cancel := context.WithCancel(t.Context())
+		p := Examine(meddler{w.Bench.Board(), func() {
+			if w.Off() {
+				return
+			}
+			if sleepsWhileOn++; byButton {
+				w.PressStop(true)
+			} else {
+				cancel()
+			}
+		}}, w.rig, 100)
+		if err := p.Turn(ctx, w.model, 0.3); err == nil || sleepsWhileOn != 1 || !w.Off() {
+			t.Errorf("by button %v: %v after %d sleeps; off: %v", byButton, err, sleepsWhileOn, w.Off())
+		}
+		cancel()
+	}
+}
+
+func TestOffsetsAreThoseOfTheChips(t *testing.T) {
+	w := admit(t, "balancer-robot", `gyro_y = {`, `gyro_y = { offset = 0.5,`)
+	p := Emulated(w.Robot, w.rig, 200)
+	p.Findings = nil
+	must(t, p.Offsets(t.Context(), w.model))
+	// The gyro has a bias of 0.03 rad/s, and the chip is mounted 2° off.
+	sin, cos := math.Sincos(2 * math.Pi / 180)
+	want := []float64{0.03, -9.81 * sin, 9.81 * (cos - 1)}
+	for i, f := range p.Findings {
+		var got float64
+		if _, err := fmt.Sscanf(f.Text, "offset = %g", &got); err != nil || len(p.Findings) != len(want) || math.Abs(got-want[i]) > 0.005 {
+			t.Errorf("got %v, want the offsets %v", f, want)
+		}
+	}
+	if len(p.Findings) == 0 {
+		t.Error("nothing was measured")
+	}
+}

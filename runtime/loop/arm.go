@@ -78,7 +78,7 @@ func (k *Tick) addInterlock(part any) {
 
 func (k *Tick) propose(from []float64) {
 	copy(k.proposed, k.frame.X)
-	if r, ok := k.config.Estimator.(Reckoner); ok {
+	if r := k.reckoner; r != nil {
 		for i, reckoned := range r.Reckoned() {
 			if reckoned && from == nil {
 				k.proposed[i] = 0
@@ -90,7 +90,7 @@ func (k *Tick) propose(from []float64) {
 }
 
 func (k *Tick) arm() {
-	if r, ok := k.config.Estimator.(Reckoner); ok {
+	if r := k.reckoner; r != nil {
 		r.Place(k.proposed)
 	}
 	k.config.Controller.Reset()

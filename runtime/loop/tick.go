@@ -49,6 +49,10 @@ type Tick struct {
 	fault      *Fault
 	interlocks []Interlock
 	proposed   []float64 // the state that arming would begin from
+
+	// The estimator, or nil. They are found once: now and then, an assertion to an interface allocates.
+	reckoner  Reckoner
+	canceller Canceller
 }
 
 // NewTick returns a tick that is not armed.
@@ -66,6 +70,8 @@ func NewTick(c Config) (*Tick, error) {
 	}
 	c.Guards = append([]Guard{&Bounds{StateLimit, model.States, c.Problem.StateLimits}}, c.Guards...)
 	k := &Tick{config: c, row: make([]float64, 1+n+m+1), last: -1, proposed: make([]float64, n)}
+	k.reckoner, _ = c.Estimator.(Reckoner)
+	k.canceller, _ = c.Estimator.(Canceller)
 	for _, part := range []any{c.World, c.Estimator} {
 		k.addInterlock(part)
 	}
@@ -144,8 +150,8 @@ func (k *Tick) act(missed int64) (err error) {
 	if err := c.Controller.Step(f.U, f.X); err != nil {
 		return asFault(NotFinite, err)
 	}
-	if canceller, ok := c.Estimator.(Canceller); ok {
-		canceller.Cancel(f.U)
+	if k.canceller != nil {
+		k.canceller.Cancel(f.U)
 	}
 	if err := c.World.Write(f.U); err != nil {
 		return asFault(WorldError, err)

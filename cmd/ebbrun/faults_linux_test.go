@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -82,25 +83,29 @@ func (m *mishap) strike(s *session) time.Duration {
 }
 
 func TestEveryMishapLeavesTheMotorOff(t *testing.T) {
+	t.Parallel()
 	for name, wiring := range wirings {
+		var all sync.WaitGroup // they mostly wait, so they need no core each
 		for i, m := range mishaps {
 			if i >= 4 && name != "no enable line" { // which is the hardest
 				continue
 			}
-			t.Run(name+"/"+m.name, func(t *testing.T) {
-				t.Parallel()
-				s := newSession(t)
-				s.startRig(wiring, "--timeout", "400ms")
-				s.arm()
-				m.strike(s)
-				// The enable line is not enough: the next run would raise it.
-				for _, pin := range []board.Pin{{Kind: board.KernelPWM, Number: 12}, {Kind: board.GPIO, Number: 25}} {
-					probe, err := s.outputs.Bench.Probe(pin)
-					must(t, err)
-					eventually(t, pin.String()+" is low", func() bool { return probe() == 0 })
-				}
-			})
+			all.Go(func() { t.Run(name+"/"+m.name, func(t *testing.T) { m.test(t, wiring) }) })
 		}
+		all.Wait()
+	}
+}
+
+func (m *mishap) test(t *testing.T, wiring string) {
+	s := newSession(t)
+	s.startRig(wiring, "--timeout", "1s")
+	s.arm()
+	m.strike(s)
+	// The enable line is not enough: the next run would raise it.
+	for _, pin := range []board.Pin{{Kind: board.KernelPWM, Number: 12}, {Kind: board.GPIO, Number: 25}} {
+		probe, err := s.outputs.Bench.Probe(pin)
+		must(t, err)
+		eventually(t, pin.String()+" is low", func() bool { return probe() == 0 })
 	}
 }
 

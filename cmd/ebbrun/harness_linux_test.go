@@ -18,6 +18,7 @@ import (
 	"github.com/ebbctl/ebbctl/internal/cli"
 	"github.com/ebbctl/ebbctl/internal/policytest"
 	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/estimate"
 	"github.com/ebbctl/ebbctl/runtime/loop"
 	"github.com/ebbctl/ebbctl/runtime/supervise"
 )
@@ -173,6 +174,7 @@ func (s *session) startRig(wiring string, args ...string) {
 	must(s, err)
 	s.outputs, err = r.EmulateOutputs(s.shared)
 	must(s, err)
+	eventually(s, "the filter has settled", func() bool { return s.status().T > 0.3 && !strings.HasPrefix(s.status().Refusal, estimate.Unsettled) })
 }
 
 func (s *session) arm() {

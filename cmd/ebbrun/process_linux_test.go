@@ -105,8 +105,11 @@ func TestWithoutPrivilegesItSaysWhatItLacks(t *testing.T) {
 }
 
 func TestAnOverloadedLoopIsNotKilled(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it takes a core for over a second")
+	}
 	s := newSession(t)
-	s.start(s.sim("--rate", "1e6", "--duration", "1300ms", "--core", fmt.Sprint(allowedCore(t))))
+	s.start(s.sim("--rate", "1e6", "--duration", "1300ms", "--priority", "3", "--core", fmt.Sprint(allowedCore(t))))
 	s.finish(0)
 }
 
@@ -209,8 +212,8 @@ func TestSwap(t *testing.T) {
 		t.Errorf("the loop grew from %d to %d bytes", before, after)
 	}
 	volts(-3)
-	if r := s.stop(0); r.Allocs != 0 {
-		t.Errorf("%d allocations", r.Allocs)
+	if r := s.stop(0); r.Allocs > 20 { // Go may start a thread after a collection
+		t.Errorf("%d allocations outside the loading", r.Allocs)
 	}
 
 	s.startRig(wirings["enable line"], "--timeout", "5s")

@@ -139,3 +139,26 @@ func TestWhatIsNotFiniteGivesNoCommand(t *testing.T) {
 	}
 	wantInputs(t, c, []float64{2}, 0.5)
 }
+
+// A controller that takes over from its twin must predict across the delay as the twin would.
+func TestTakeOverKeepsTheInputsOnTheirWay(t *testing.T) {
+	p := policytest.Formula(t, policytest.Problem(t, `
+plant = { states = ["x"], inputs = ["u"], dynamics = { x = "u" } }
+start.state = { x = 1 }
+goal = { state = { x = 0 }, horizon = 5, tolerance = 0.01 }
+control = { rate = 10, delay = 0.25 }
+`), "-x")
+	first, err := New(p, Settings{})
+	second, secondErr := New(p, Settings{})
+	if err != nil || secondErr != nil {
+		t.Fatal(err, secondErr)
+	}
+	got, want := []float64{0}, []float64{0}
+	for _, x := range []float64{1, 5, -3, 2} {
+		_ = first.Step(want, []float64{x})
+	}
+	second.TakeOver(first)
+	if _, _ = first.Step(want, []float64{1}), second.Step(got, []float64{1}); got[0] != want[0] || got[0] == -1 {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

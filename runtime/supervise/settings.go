@@ -38,7 +38,7 @@ type Settings struct {
 
 // DefaultPriority keeps all our threads below the kernel's interrupt threads, which
 // have 50 and count an encoder's edges. The supervisor's watch is one above the tick,
-// and every other thread one below.
+// the loop's other threads one below, and the supervisor's two.
 const DefaultPriority = 48
 
 const (
@@ -58,8 +58,8 @@ func (s *Settings) fillIn(rate float64) error {
 		return fmt.Errorf("the spin is %v; it must be at most half of the period, and at most %v", s.Spin, watchPeriod)
 	case s.Timeout < 3*watchPeriod:
 		return fmt.Errorf("the timeout is %v; it must be at least %v", s.Timeout, 3*watchPeriod)
-	case s.Priority == 1 || s.Priority > 98:
-		return fmt.Errorf("the priority is %d; it must be from 2 to 98", s.Priority)
+	case s.Priority > 0 && s.Priority < 3 || s.Priority > 98:
+		return fmt.Errorf("the priority is %d; it must be from 3 to 98", s.Priority)
 	}
 	return nil
 }

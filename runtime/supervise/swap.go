@@ -43,8 +43,8 @@ func (t *ticker) loadPolicies(started chan<- struct{}) {
 		runtime.ReadMemStats(before)
 		debug.SetMemoryLimit(math.MaxInt64)
 		err := t.loadPolicy()
-		// This frees the policy before the last one too, so memory does not grow.
-		runtime.GC()
+		// This frees the policy before the last one too, and leaves Go's scavenger no work for later.
+		debug.FreeOSMemory()
 		_ = realtime.LockMemory() // its refusal was reported at the start
 		limitGarbage()
 		_ = t.pipe.send(answerTo(err)) // a failure shows in the next wait

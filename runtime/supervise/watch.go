@@ -94,7 +94,7 @@ func (m *motors) switchOff() error {
 func (s *supervisor) watch(watching chan<- struct{}) {
 	defer close(s.over)
 	runtime.LockOSThread()                                                        // for good, so that no other goroutine gets its priority
-	if _, raised := claim(s.settings.Priority-1, s.settings.Priority+1); raised { // the loop has said what it lacks
+	if _, raised := claim(s.settings.Priority-2, s.settings.Priority+1); raised { // the loop has said what it lacks
 		defer realtime.StayAwake()()
 	}
 	close(watching)

@@ -1,0 +1,94 @@
+package loop
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/ebbctl/ebbctl/internal/policytest"
+	"github.com/ebbctl/ebbctl/runtime/control"
+)
+
+const slewingCart = `
+plant = { states = ["x"], inputs = ["u"], dynamics = { x = "u" } }
+start.state = { x = 0 }
+goal = { state = { x = 0 }, horizon = 5, tolerance = 0.01 }
+control = { rate = 10, slew = { u = 10 } }
+`
+
+func TestReplaceSlewsFromTheLastInputWithoutAllocating(t *testing.T) {
+	p, world := policytest.Problem(t, slewingCart), &bench{}
+	controller := func(law string) *control.Controller {
+		c, err := control.New(policytest.Formula(t, p, law), control.Settings{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	k, err := NewTick(Config{Problem: p, Controller: controller("2"), World: world})
+	if err != nil {
+		t.Fatal(err)
+	}
+	down, downErr := k.Prepare(controller("-5"), p)
+	up, upErr := k.Prepare(controller("5"), p)
+	if err := errors.Join(downErr, upErr); err != nil {
+		t.Fatal(err)
+	}
+	var inputs []float64
+	k.Arm()
+	for n := range int64(6) {
+		if n == 3 {
+			err = errors.Join(err, k.Replace(down))
+		}
+		err = errors.Join(err, k.Step(n, 0))
+		inputs = append(inputs, k.Frame().U[0])
+	}
+	if want := []float64{1, 2, 2, 1, 0, -1}; err != nil || !slices.Equal(inputs, want) {
+		t.Errorf("got %v, %v; want %v", inputs, err, want)
+	}
+	if n := testing.AllocsPerRun(10, func() { err = errors.Join(k.Replace(up), k.Replace(down), k.Step(6, 0)) }); n != 0 || err != nil {
+		t.Errorf("%v allocations, %v", n, err)
+	}
+}
+
+func TestAttendKeepsARunGoingAfterAFault(t *testing.T) {
+	b := &bench{}
+	b.onRead = func(t float64) error {
+		if t == 0.1 {
+			return errors.New("once")
+		}
+		return nil
+	}
+	var faults int
+	var last, longestGap time.Duration
+	stats, err := Run(t.Context(), b.armed(t, 10, Config{}), Settings{Duration: time.Second, Clock: b, Attend: func(fault error) error {
+		if last, longestGap = b.now, max(longestGap, b.now-last); fault != nil {
+			faults++
+		}
+		if faults > 0 && b.motor != 0 {
+			return errors.New("the motor is on again")
+		}
+		return nil
+	}})
+	if err != nil || stats.Ticks != 10 || faults != 1 || longestGap > longestNap {
+		t.Errorf("%d ticks, %d faults and a gap of %v: %v", stats.Ticks, faults, longestGap, err)
+	}
+}
+
+// sluggish oversleeps by 60 µs, and takes 1 µs to read.
+type sluggish struct{ *bench }
+
+func (s sluggish) Now() time.Duration { s.now += time.Microsecond; return s.now }
+
+func (s sluggish) SleepUntil(deadline time.Duration) { s.now = deadline + 60*time.Microsecond }
+
+func TestSpinningHidesASlowWakeUp(t *testing.T) {
+	for spin, want := range map[time.Duration]time.Duration{0: 61 * time.Microsecond, 100 * time.Microsecond: time.Microsecond} {
+		b := &bench{}
+		stats, err := Run(t.Context(), b.armed(t, 1000, Config{}), Settings{Duration: 20 * time.Millisecond, Clock: sluggish{b}, Spin: spin})
+		if err != nil || stats.Late.Max != want {
+			t.Errorf("spinning for %v: late by %v, %v", spin, stats.Late.Max, err)
+		}
+	}
+}

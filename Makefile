@@ -4,7 +4,7 @@ BUILD   := go build -trimpath -ldflags '-s -w'
 MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
 
-.PHONY: build test lint cross demo mujoco clean $(TARGETS)
+.PHONY: build test lint cross demo mujoco punctual clean $(TARGETS)
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -42,6 +42,11 @@ mujoco: build
 	mkdir -p out
 	bin/ebbctl train examples/problems/cartpole.toml -o out/cartpole.policy
 	$(PYTHON) examples/python/mujoco_cartpole.py out/cartpole.policy --ebbrun bin/ebbrun
+
+# How soon the motors stop, and the loop's lateness against cyclictest's. As root, on an idle machine.
+punctual: build
+	go test ./cmd/ebbrun -run '^$$' -bench SwitchOff -benchtime 5x
+	go run ./bench/punctual
 
 clean:
 	rm -rf bin out

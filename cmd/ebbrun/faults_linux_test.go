@@ -34,7 +34,12 @@ func signalTo(loop bool, signal syscall.Signal) func(*session) {
 	}
 }
 
-func setOff(bug uint32) func(*session) { return func(s *session) { bugSwitch(s.shared).Store(bug) } }
+func setOff(bug uint32) func(*session) {
+	return func(s *session) {
+		bugSwitch(s.shared).Store(bug)
+		eventually(s, "the bug strikes", func() bool { return bugSwitch(s.shared).Load() == 0 })
+	}
+}
 
 var mishaps = []mishap{
 	{"loop killed", signalTo(true, syscall.SIGKILL), "loop-died: the loop process ended (signal: killed)", 1, false},
@@ -56,8 +61,8 @@ var mishaps = []mishap{
 
 // strike returns the time from the mishap until the motor is off, and ends the run.
 func (m *mishap) strike(s *session) time.Duration {
-	start := time.Now()
 	m.cause(s)
+	start := time.Now()
 	eventually(s, "the motor is off", s.outputs.Off)
 	took := time.Since(start)
 	if m.lives {
@@ -145,14 +150,13 @@ func TestItCanBeArmedAgainAfterAFault(t *testing.T) {
 		t.Fatal("a refusal dropped the enable line")
 	}
 
-	bugSwitch(s.shared).Store(panicInTick)
+	setOff(panicInTick)(s)
 	eventually(t, "the enable line drops", func() bool { return enable() == 0 })
 	s.ebbrun(0, "panic: a bug in the tick", "status", "--log", "trip.csv")
 	if log := s.read("trip.csv"); !strings.HasPrefix(log, "t,speed,volts,late_us\n0,") || !strings.Contains(log, ",-2,") {
 		t.Errorf("the last seconds are %q", log)
 	}
 
-	bugSwitch(s.shared).Store(0)
 	s.ebbrun(0, "armed", "arm", "--when-ready")
 	if status := s.status(); !status.Armed || status.Trip != nil || enable() != 1 {
 		t.Errorf("after arming again: %+v", status)

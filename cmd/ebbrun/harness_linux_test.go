@@ -224,7 +224,7 @@ type faultyWorld struct{ *rigWorld }
 
 func (w faultyWorld) Secure(s *supervise.Setup) (supervise.Cutoff, error) {
 	go func() {
-		for bugSwitch(s.Shared).Load() != crashOfSupervisor {
+		for !bugSwitch(s.Shared).CompareAndSwap(crashOfSupervisor, 0) {
 			time.Sleep(2 * time.Millisecond)
 		}
 		panic("a bug in the supervisor")
@@ -241,13 +241,13 @@ func (w faultyWorld) Open(s *supervise.Setup) (supervise.Plant, error) {
 type bug struct{ which *atomic.Uint32 }
 
 func (b bug) Check(*loop.Frame) error {
-	switch b.which.Load() {
-	case panicInTick:
+	switch {
+	case b.which.CompareAndSwap(panicInTick, 0):
 		panic("a bug in the tick")
-	case crashOfLoop:
+	case b.which.CompareAndSwap(crashOfLoop, 0):
 		go panic("a bug beside the tick")
 		time.Sleep(time.Hour)
-	case stuckInTick:
+	case b.which.CompareAndSwap(stuckInTick, 0):
 		time.Sleep(time.Hour)
 	}
 	return nil

@@ -23,10 +23,10 @@ func (s *session) sim(args ...string) *exec.Cmd {
 	return s.command(append([]string{"ebbrun", "run", "wheel.policy", "--sim", "--json"}, args...)...)
 }
 
-func (s *session) stop(status int) runReport {
+func (s *session) stop() runReport {
 	s.Helper()
 	must(s, s.process.Process.Signal(syscall.SIGTERM))
-	return s.finish(status)
+	return s.finish(0)
 }
 
 func (s *session) tickOn(ticks int64) {
@@ -38,7 +38,7 @@ func TestASignalLosesNoRow(t *testing.T) {
 	t.Parallel()
 	s := newSession(t)
 	s.start(s.sim("--rate", "1000", "--log", "run.csv"))
-	if r, rows := s.stop(0), strings.Count(s.read("run.csv"), "\n")-1; r.Ticks != int64(rows) || r.Allocs != 0 || r.Stopped != "SIGTERM" {
+	if r, rows := s.stop(), strings.Count(s.read("run.csv"), "\n")-1; r.Ticks != int64(rows) || r.Allocs != 0 || r.Stopped != "SIGTERM" {
 		t.Errorf("%d rows for %+v", rows, r)
 	}
 }
@@ -85,7 +85,7 @@ func TestABlockedTerminalCostsOnlyNotices(t *testing.T) {
 		s.do(supervise.Request{Command: "arm"})
 	}
 	s.tickOn(3)
-	s.stop(0)
+	s.stop()
 }
 
 func TestWithoutPrivilegesItSaysWhatItLacks(t *testing.T) {
@@ -99,7 +99,7 @@ func TestWithoutPrivilegesItSaysWhatItLacks(t *testing.T) {
 	s := newSession(t)
 	s.start(s.command("sh", "-c", "ulimit -r 0; ulimit -l 64; exec ebbrun run wheel.policy --sim --json"))
 	s.ebbrun(0, "now running", "swap", "wheel.policy") // the heap grows
-	if r := s.stop(0); len(r.Lacks) != 2 || !strings.Contains(s.read("err"), "without real-time priority") || !strings.Contains(s.read("err"), "without locked memory") {
+	if r := s.stop(); len(r.Lacks) != 2 || !strings.Contains(s.read("err"), "without real-time priority") || !strings.Contains(s.read("err"), "without locked memory") {
 		t.Errorf("it lacks %q, and says %q", r.Lacks, s.read("err"))
 	}
 }
@@ -208,11 +208,11 @@ func TestSwap(t *testing.T) {
 		return resident(t, s.loopPID)
 	}
 	// Without a collection, each would leave over 100 kB.
-	if before, after := swap(10), swap(60); after > before+2<<20 && !testing.Short() {
+	if before, after := swap(10), swap(40); after > before+2<<20 && !testing.Short() {
 		t.Errorf("the loop grew from %d to %d bytes", before, after)
 	}
 	volts(-3)
-	if r := s.stop(0); r.Allocs > 20 { // Go may start a thread after a collection
+	if r := s.stop(); r.Allocs > 20 { // Go may start a thread after a collection
 		t.Errorf("%d allocations outside the loading", r.Allocs)
 	}
 

@@ -69,7 +69,7 @@ func (w *rigWorld) Secure(s *supervise.Setup) (cutoff supervise.Cutoff, err erro
 		cutoff.Enable, err = r.Enable.Open(b)
 	}
 	if errors.Is(err, board.ErrBusy) {
-		err = fmt.Errorf("%w; is another loop running?", err) //nolint:revive // a question
+		err = fmt.Errorf("%w; is another loop running?", err)
 	}
 	if err != nil {
 		// A fault of the file is the likelier cause, and the first to mend.

@@ -41,7 +41,7 @@ func watchCommand() *cobra.Command {
 			status, err := c.ask(ctx, supervise.Request{Command: "status"})
 			switch {
 			case ctx.Err() != nil:
-				return nil //nolint:nilerr // Ctrl-C is the way out
+				return nil // Ctrl-C is the way out
 			case err != nil && v.past != nil && !errors.Is(err, context.DeadlineExceeded):
 				fmt.Fprintln(cmd.OutOrStdout(), "the loop has ended")
 				return nil

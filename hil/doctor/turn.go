@@ -70,7 +70,7 @@ func (p *Patient) twin(m Model) (*rig.Robot, error) {
 // Turn drives each motor forward for 0.3 s at the given duty. It checks that the encoders
 // and angle sensors follow as they do in the model.
 func (p *Patient) Turn(ctx context.Context, m Model, duty float64) error {
-	if !p.complete || p.rig.Runaway(p.facts) != nil || p.stop != nil && p.stop.Pressed() {
+	if runsAway := p.rig.Runaway(p.facts) != nil; runsAway || !p.complete || p.stop != nil && p.stop.Pressed() {
 		p.Note("turn", Problem, "no motor was turned: mend the problems above first")
 		return nil
 	}

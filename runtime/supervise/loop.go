@@ -55,14 +55,14 @@ func Loop(world World) error {
 
 	var j job
 	if pipe.receive(&j) != nil {
-		return nil //nolint:nilerr // the supervisor gave up, and has said why
+		return nil // the supervisor gave up, and has said why
 	}
 	lacks, err := t.open(world, &j, file)
 	if t.plant.Close != nil {
 		defer t.plant.Close()
 	}
 	if pipe.send(answerTo(err, lacks...)) != nil || err != nil || pipe.receive(new(job)) != nil {
-		return nil //nolint:nilerr // likewise
+		return nil // likewise
 	}
 	return t.run()
 }

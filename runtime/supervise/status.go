@@ -118,7 +118,7 @@ func (s *supervisor) collectTrip() *Trip {
 
 func (s *supervisor) reportTrips(ctx context.Context) {
 	for sleep(ctx, 50*time.Millisecond) {
-		s.collectTrip()
+		_ = s.collectTrip() // which announces it
 	}
 }
 

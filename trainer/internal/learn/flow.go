@@ -4,7 +4,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/internal/lanes"
 	"github.com/ebbctl/ebbctl/plant"
@@ -38,24 +37,13 @@ func (s *Study) Flow(f, x, u, p vector, h float64) vector {
 	return x
 }
 
-// substep is RK4 or, for stiff plants, the L-stable Rosenbrock method of order 2:
-//
-//	Wk₁ = f(x)    Wk₂ = f(x + hk₁) − 2k₁    x⁺ = x + h(3k₁ + k₂)/2    W = I − γh∂f/∂x
+// substep is RK4 or, for stiff plants, a Rosenbrock step.
 func (s *Study) substep(implicit bool, f, x, u, p vector, h *expr.Expr) vector {
 	rates := func(x vector) vector { return s.Model.Bind(f, x, u, p) }
-	if !implicit {
-		return plant.RK4(rates, x, h)
+	if implicit {
+		return plant.Rosenbrock2(rates, x, h)
 	}
-	const gamma = 1 - 1/math.Sqrt2
-	slopes := s.Model.Bind(algebra.Flatten(expr.Jacobian(f, s.Model.X)), x, u, p)
-	w := slices.Collect(slices.Chunk(algebra.Scale(expr.Scale(-gamma, h), slopes), len(x)))
-	for i := range w {
-		w[i][i] = expr.Shift(w[i][i], 1)
-	}
-	solve := algebra.Solver(w)
-	k1 := solve(rates(x))
-	k2 := solve(algebra.Sub(rates(algebra.Add(x, algebra.Scale(h, k1))), algebra.Add(k1, k1)))
-	return algebra.Add(x, algebra.Scale(expr.Scale(0.5, h), algebra.Add(algebra.Scale(expr.Const(3), k1), k2)))
+	return plant.RK4(rates, x, h)
 }
 
 // chooseScheme returns the cheapest scheme that follows a much finer one over three steps.

@@ -32,7 +32,8 @@ type File struct {
 	// Constants are the names that a number written as an expression may use, besides pi.
 	Constants map[string]float64
 
-	err error
+	text string
+	err  error
 }
 
 // Error is a fault at a place in a file.
@@ -87,17 +88,24 @@ func Parse(name, text string) (*File, error) {
 	if len(text) > maxBytes {
 		return nil, &Error{File: name, Err: fmt.Errorf("the file is larger than %d MB", maxBytes>>20)}
 	}
-	f := &File{Name: name}
-	f.Root = &Value{file: f, kind: unstable.Table}
-	data := []byte(text)
-	// The tree comes first because it enforces the limits; the decoder knows the rules of TOML.
-	if build(f.Root, data); f.err != nil {
-		return nil, f.err
-	}
-	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
-		return nil, syntaxError(name, text, err)
+	f := &File{Name: name, text: text}
+	if err := f.parse(); err != nil {
+		return nil, err
 	}
 	return f, nil
+}
+
+func (f *File) parse() error {
+	f.Root = &Value{file: f, kind: unstable.Table}
+	data := []byte(f.text)
+	// The tree comes first because it enforces the limits; the decoder knows the rules of TOML.
+	if build(f.Root, data); f.err != nil {
+		return f.err
+	}
+	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
+		return syntaxError(f.Name, f.text, err)
+	}
+	return nil
 }
 
 // Err returns the first fault that was found, as an *Error, or nil.
@@ -181,6 +189,7 @@ func build(root *Value, data []byte) {
 			b.fill(b.descend(table, node), node.Value())
 		case unstable.Table:
 			table = b.descend(root, node)
+			table.place = node.Child().Raw
 		case unstable.ArrayTable:
 			list := b.descend(root, node)
 			list.kind = unstable.Array
@@ -230,7 +239,7 @@ func (b *builder) fill(v *Value, node *unstable.Node) {
 		v.kind, v.text = node.Kind, string(node.Data)
 	}
 	if node.Raw.Length > 0 {
-		v.Line = b.line(node)
+		v.Line, v.place = b.line(node), node.Raw
 	}
 	if node.Kind == unstable.String {
 		// A line break straight after the opening quotes is not part of the text.

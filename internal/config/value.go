@@ -22,7 +22,8 @@ type Value struct {
 	depth    int
 	kind     unstable.Kind // Invalid if absent
 	text     string
-	textLine int // where a string's text begins
+	textLine int            // where a string's text begins
+	place    unstable.Range // of a number, a string, an inline table's brace or a header's key
 	children []*Value
 	byKey    map[string]*Value
 }

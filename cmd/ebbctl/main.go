@@ -17,6 +17,7 @@ func main() {
 		simCommand(),
 		verifyCommand(),
 		plotCommand(),
+		fitCommand(),
 		serveCommand(),
 	)))
 }

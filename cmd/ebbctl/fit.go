@@ -1,0 +1,151 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbctl/ebbctl/internal/atomicfile"
+	"github.com/ebbctl/ebbctl/internal/chart"
+	"github.com/ebbctl/ebbctl/internal/cli"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/trainer/fit"
+)
+
+type fitFlags struct {
+	fit.Settings
+	mapping, validate  []string
+	output, plot, page string
+}
+
+func fitCommand() *cobra.Command {
+	var f fitFlags
+	cmd := cli.WithJSON(&cobra.Command{
+		Use:   "fit PROBLEM LOG... --params a,b",
+		Short: "Estimate a plant's parameters from logs",
+		Args: func(cmd *cobra.Command, args []string) error {
+			return cli.Args(max(2, len(args)))(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.checkFiles(args[0], args[1:]); err != nil {
+				return err
+			}
+			prob, err := problem.Load(args[0])
+			if err != nil {
+				return err
+			}
+			logs, err := f.loadLogs(prob, slices.Concat(args[1:], f.validate))
+			if err != nil {
+				return err
+			}
+			logs, f.Validate = logs[:len(args)-1], logs[len(args)-1:]
+			for i, name := range f.Params {
+				f.Params[i] = strings.TrimSpace(name)
+			}
+			result, err := fit.Run(cmd.Context(), prob, logs, f.Settings)
+			if err != nil {
+				return err
+			}
+			return f.report(cmd, result, prob, args[0])
+		},
+	})
+	flags := cmd.Flags()
+	flags.StringSliceVar(&f.Params, "params", nil, "the `names` of the params to estimate")
+	flags.BoolVar(&f.Delay, "delay", false, "estimate control.delay too")
+	flags.StringSliceVar(&f.mapping, "map", nil, "`name=column` for t, an input, a state or a define; name= leaves a state unmeasured")
+	flags.StringArrayVar(&f.validate, "validate", nil, "test the result on this `log`, instead of on every fifth segment")
+	flags.Float64Var(&f.Segment, "segment", 0, "the segments' length in `seconds` (default: chosen from the plant and the logs)")
+	flags.StringVarP(&f.output, "output", "o", "", "write the problem with the fitted values to this `file`, which may be PROBLEM itself")
+	flags.StringVar(&f.plot, "plot", "", "draw measured against simulated in this .png or .svg `file`")
+	flags.StringVar(&f.page, "report", "", "write the result, with that figure, to this HTML `file`")
+	return cmd
+}
+
+func (f *fitFlags) checkFiles(problemPath string, logs []string) error {
+	for _, path := range f.validate {
+		if cli.KeepInput(path, logs...) != nil {
+			return fmt.Errorf("--validate: %s is also fitted, so it would prove nothing", path)
+		}
+	}
+	if f.plot != "" {
+		if err := chart.CheckPath(f.plot); err != nil {
+			return err
+		}
+	}
+	inputs, taken := slices.Concat(logs, f.validate), map[string]bool{}
+	for _, output := range []string{f.output, f.plot, f.page} {
+		if output != "" {
+			path, _ := filepath.Abs(output) // on failure nothing could be written
+			if taken[path] {
+				return fmt.Errorf("two of -o, --plot and --report name %s", output)
+			}
+			if err := checkOutput(output, inputs...); err != nil {
+				return err
+			}
+			taken[path] = true
+		}
+		inputs = append(inputs, problemPath) // which only -o may replace
+	}
+	return nil
+}
+
+func (f *fitFlags) loadLogs(prob *problem.Problem, paths []string) (logs []*fit.Log, _ error) {
+	columns := fit.Columns{}
+	for _, pair := range f.mapping {
+		name, column, ok := strings.Cut(pair, "=")
+		name = strings.TrimSpace(name)
+		if _, twice := columns[name]; !ok || twice {
+			return nil, fmt.Errorf("--map %s: write name=column, once for each name", pair)
+		}
+		columns[name] = strings.TrimSpace(column)
+	}
+	for _, path := range paths {
+		log, err := fit.LoadLog(path, prob, columns)
+		if err != nil {
+			return nil, err
+		}
+		logs = append(logs, log)
+	}
+	return logs, nil
+}
+
+func (f *fitFlags) report(cmd *cobra.Command, r *fit.Result, prob *problem.Problem, problemPath string) error {
+	// Flush reports the text's error too.
+	if err := cli.Report(cmd, r, func(w io.Writer) { _ = r.WriteText(w) }); err != nil {
+		return err
+	}
+	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
+		for _, warning := range r.Warnings {
+			fmt.Fprintln(cmd.ErrOrStderr(), "Warning:", warning)
+		}
+	}
+	if f.plot != "" {
+		if err := r.SavePlot(f.plot); err != nil {
+			return err
+		}
+	}
+	if f.page != "" {
+		if err := atomicfile.Write(f.page, r.WriteHTML); err != nil {
+			return err
+		}
+	}
+	if r.Failure != "" {
+		return cli.Failed("the fit failed, so no problem file is written")
+	}
+	if f.output == "" {
+		return nil
+	}
+	source := prob.Source
+	var err error
+	if source.Text, err = r.Rewrite(problemPath, f.output); err != nil {
+		return err
+	}
+	if _, err := problem.Parse(source); err != nil {
+		return cli.Failed("%s is not written, since the fitted values make the problem invalid: %w", f.output, err)
+	}
+	return atomicfile.WriteBytes(f.output, []byte(source.Text))
+}

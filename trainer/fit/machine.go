@@ -1,0 +1,149 @@
+package fit
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/algebra"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/plant"
+)
+
+type (
+	vector = algebra.Vector
+	matrix = algebra.Matrix
+)
+
+// equations are the model in terms of the unknowns θ.
+type equations struct {
+	model   *plant.Model
+	theta   vector // the chosen params, then the delay if it is free
+	delay   *expr.Expr
+	params  vector // all of the model's, in θ
+	outputs []string
+}
+
+func newEquations(m *plant.Model, chosen []int, freeDelay bool, outputs []string) *equations {
+	e := &equations{model: m, theta: expr.Vars("θ", len(chosen)), delay: expr.Var("delay"), params: expr.Consts(m.Values()), outputs: outputs}
+	// A param that is written in terms of others is its variable plus what they add.
+	// Its unknown is the sum, since that is what goes into the file. Chains need a pass a link.
+	for range chosen {
+		for k, i := range chosen {
+			whole, _ := m.Lookup(m.Params[i].Name)
+			e.params[i] = expr.Const(0)
+			e.params[i] = expr.Sub(e.theta[k], m.Bind(vector{whole}, nil, nil, e.params)[0])
+		}
+	}
+	if freeDelay {
+		e.theta = append(e.theta, e.delay)
+	}
+	return e
+}
+
+// angle reports whether an output lives on a circle.
+func (e *equations) angle(output int) bool {
+	i := slices.Index(e.model.States, e.outputs[output])
+	return i >= 0 && e.model.Angles[i]
+}
+
+// softened returns the rates with each sign(a) as tanh(a/w), where w is how far the
+// switch itself moves a in a step of length h. That is the sharpest friction that such
+// steps can follow, and it tends to true sticking as they shrink.
+func (e *equations) softened(h *expr.Expr) vector {
+	m := e.model
+	rates, signs, args := expr.Switches(m.Rates(nil, nil, e.params))
+	forces, soft := algebra.Transpose(expr.Jacobian(rates, signs)), slices.Clone(signs)
+	ones := expr.Consts(slices.Repeat([]float64{1}, len(signs)))
+	for k := range signs {
+		a := expr.Substitute(args[k:k+1], signs, soft)
+		pull := expr.Substitute(expr.Pushforward(args[k:k+1], m.X, forces[k]), signs, ones)[0]
+		soft[k] = expr.Tanh(expr.Div(a[0], expr.Shift(expr.Mul(h, expr.Abs(pull)), 1e-9)))
+	}
+	return expr.Substitute(rates, signs, soft)
+}
+
+// The groups of a step's inputs. Those up to sums are also its outputs, to be fed back.
+const (
+	stateGroup       = iota
+	sensitivityGroup // ∂x/∂z by rows, where z is the initial state and then θ
+	sumsGroup        // the lower triangle of JᵀJ, then Jᵀr, then each output's Σr²
+	thetaGroup
+	inputGroup
+	lengthGroup // of the step, its derivative by the delay, and the longest that any has
+	sampleGroup
+	weightGroup
+
+	errorGroup = sumsGroup + 1 // an output: simulated less measured
+)
+
+// compile returns the program that takes one step, compares the result with a
+// sample, and adds the weighted residuals r and J = ∂r/∂z to the normal equations.
+func (e *equations) compile(implicit bool) *expr.Program {
+	m := e.model
+	n, size := len(m.X), len(m.X)+len(e.theta)
+	before, lengths := expr.Vars("S", n*size), expr.Vars("h", 3)
+	samples, weights := expr.Vars("y", len(e.outputs)), expr.Vars("w", len(e.outputs))
+
+	// chain returns ∂fs/∂z for fs in x and θ, given ∂x/∂z.
+	chain := func(fs, sensitivity vector) (total vector) {
+		columns := algebra.Transpose(slices.Collect(slices.Chunk(sensitivity, size)))
+		for _, partial := range expr.Jacobian(fs, slices.Concat(m.X, e.theta)) {
+			total = append(total, algebra.Add(algebra.Apply(columns, partial[:n]), append(algebra.Zeros(n), partial[n:]...))...)
+		}
+		return total
+	}
+	integrate, soft, h := plant.RK4, e.softened(lengths[2]), lengths[0]
+	if implicit {
+		integrate = plant.Rosenbrock2
+	}
+	if slices.Contains(e.theta, e.delay) {
+		h = expr.Add(h, expr.Mul(lengths[1], expr.Sub(e.delay, expr.Detach(e.delay))))
+	}
+	next := integrate(func(x vector) vector { return expr.Substitute(soft, m.X, x) }, m.X, h)
+	after := chain(next, before)
+
+	errors := algebra.Map(len(samples), func(j int) *expr.Expr {
+		output, _ := m.Lookup(e.outputs[j])
+		miss := expr.Sub(m.Bind(vector{output}, nil, nil, e.params)[0], samples[j])
+		if e.angle(j) {
+			return expr.Wrap(miss)
+		}
+		return miss
+	})
+	r := algebra.Map(len(errors), func(j int) *expr.Expr { return expr.Mul(weights[j], errors[j]) })
+	jt := algebra.Transpose(slices.Collect(slices.Chunk(chain(r, before), size)))
+	terms := slices.Concat(
+		algebra.Lower(algebra.Symmetric(size, func(i, j int) *expr.Expr { return expr.Dot(jt[i], jt[j]) })),
+		algebra.Apply(jt, r),
+		algebra.Map(len(r), func(j int) *expr.Expr { return expr.Sq(r[j]) }))
+	atEnd := func(es vector) vector {
+		return expr.Substitute(es, slices.Concat(m.X, before), slices.Concat(next, after))
+	}
+	sums := expr.Vars("sum", len(terms))
+	return expr.Compile(matrix{m.X, before, sums, e.theta, m.U, lengths, samples, weights},
+		matrix{next, after, algebra.Add(sums, atEnd(terms)), atEnd(errors)})
+}
+
+// pace is how fast the plant's modes are along the logs, in 1/s.
+type pace struct{ fastest, growth, turning float64 }
+
+func (f *fitter) pace(segments []*segment) pace {
+	m := f.model
+	slopes := algebra.Flatten(expr.Jacobian(m.Rates(nil, nil, f.params), m.X))
+	machine := expr.Compile(matrix{m.X, m.U, f.theta}, matrix{slopes}).NewScalar()
+	copy(machine.In[2], f.values)
+	var fastest, growth, turning []float64
+	for _, s := range thin(segments, 64) {
+		copy(machine.In[0], s.start)
+		for i, u := range s.inputs {
+			machine.In[1][i] = u[s.from]
+		}
+		machine.Run()
+		var p pace
+		for _, mode := range eigenvalues(len(m.X), machine.Out[0]) {
+			p = pace{max(p.fastest, math.Hypot(real(mode), imag(mode))), max(p.growth, real(mode)), max(p.turning, imag(mode))}
+		}
+		fastest, growth, turning = append(fastest, p.fastest), append(growth, p.growth), append(turning, p.turning)
+	}
+	return pace{quantile(0.95, fastest), quantile(0.75, growth), quantile(0.75, turning)}
+}

@@ -1,0 +1,98 @@
+package fit
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/chart"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/runtime/record"
+)
+
+// Result is what a fit found.
+type Result struct {
+	Estimates []Estimate // the params in the order chosen, then the delay if it was free
+	// Confounded lists the groups of unknowns that the logs cannot tell apart.
+	Confounded [][]string
+	Validation []Prediction
+	Warnings   []string
+	// Failure says why the values should not be used. It is empty for a sound fit.
+	Failure string
+
+	Segment           float64 // seconds
+	Segments, HeldOut int     // how many were fitted, and how many validate
+	Rows              int     // in the fitted segments
+
+	problem  *problem.Problem
+	settings Settings
+	figure   *chart.Figure
+}
+
+// Estimate is one unknown. Its 95 % interval is Value ± Margin, which is infinite if
+// the logs do not determine it.
+type Estimate struct {
+	Name                 string
+	Guess, Value, Margin float64
+}
+
+func (e Estimate) share() float64 { return e.Margin / math.Abs(e.Value) }
+
+// Prediction is how well the model follows one output on the held-out segments.
+// All are root mean squares, in the output's units.
+type Prediction struct {
+	Name     string        `json:"name"`
+	Error    record.Number `json:"error"`    // of the fitted model
+	Before   record.Number `json:"before"`   // of the first guesses
+	Movement record.Number `json:"movement"` // of the samples about each segment's mean
+	Noise    record.Number `json:"noise"`    // of the samples, judged by their roughness
+}
+
+func (f *fitter) newResult(p *point, length float64, converged bool, fitted int) *Result {
+	r := &Result{Segment: length, Segments: len(p.segments), problem: f.problem, settings: f.settings}
+	for _, k := range slices.Concat(f.tracks, f.validation) {
+		r.Warnings = append(r.Warnings, k.warnings...)
+		for i, name := range f.model.States {
+			if !k.known[i] {
+				r.warnf("%s does not measure %s, so that is estimated", k.name, name)
+			}
+		}
+	}
+	var outliers []*segment
+	for _, s := range p.segments {
+		if r.Rows += s.to - s.from; s.weight < 0.25 {
+			outliers = append(outliers, s)
+		}
+	}
+	if outliers != nil {
+		s := outliers[0]
+		r.warnf("%d of %d segments fit far worse than the rest, and count for less; the first begins %.3g s into %s", len(outliers), fitted, s.t[s.from], s.name)
+	}
+	if lost := fitted - len(p.segments); lost > 0 {
+		r.warnf("the simulation diverges on %d of %d segments, which are left out", lost, fitted)
+	}
+	if !converged {
+		r.Failure = "the search did not settle; try better first guesses, or fewer params"
+	}
+	return r
+}
+
+// MarshalJSON gives the values by name, with the evidence. An infinite bound is null.
+func (r *Result) MarshalJSON() ([]byte, error) {
+	params, intervals := map[string]float64{}, map[string][2]record.Number{}
+	delay := r.problem.Delay
+	for k, e := range r.Estimates {
+		intervals[e.Name] = [2]record.Number{record.Number(e.Value - e.Margin), record.Number(e.Value + e.Margin)}
+		if k < len(r.settings.Params) {
+			params[e.Name] = e.Value
+		} else {
+			delay = e.Value
+		}
+	}
+	return json.Marshal(map[string]any{
+		"params": params, "delay": delay, "intervals": intervals, "confidence": confidence,
+		"confounded": append([][]string{}, r.Confounded...), "warnings": append([]string{}, r.Warnings...),
+		"validation": r.Validation, "passed": r.Failure == "", "failure": r.Failure,
+		"segment_seconds": r.Segment, "segments": r.Segments, "held_out": r.HeldOut, "rows": r.Rows,
+	})
+}

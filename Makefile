@@ -4,7 +4,7 @@ BUILD   := go build -trimpath -ldflags '-s -w'
 MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
 
-.PHONY: build test lint cross demo mujoco punctual clean $(TARGETS)
+.PHONY: bench build test lint cross demo mujoco punctual clean $(TARGETS)
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -47,6 +47,10 @@ mujoco: build
 punctual: build
 	go test ./cmd/ebbrun -run '^$$' -bench SwitchOff -benchtime 5x
 	go run ./bench/punctual
+
+# Race other libraries on the same work. ARGS='-rows law' chooses rows; see docs/performance.md.
+bench: build
+	$(MAKE) -s -C bench/peers
 
 clean:
 	rm -rf bin out

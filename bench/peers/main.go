@@ -1,0 +1,120 @@
+//go:build peers
+
+// Peers races ebbctl against other libraries on the same work, checks that their
+// results agree, and prints the ratios. Run it with `make bench`, which first builds
+// the programs. docs/performance.md describes each row.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ebbctl/ebbctl/internal/nn"
+)
+
+// workshop holds the C++ peers, and whatever the races write.
+const workshop = "bin/peers"
+
+var (
+	rows   = flag.String("rows", "", "run only the `parts` that this regular expression matches: "+strings.Join(partNames(), ", "))
+	reuse  = flag.Bool("reuse", false, "time the laws of an earlier run, instead of training them again")
+	python = flag.String("python", "python3", "a Python with PyTorch, CasADi and ONNX")
+)
+
+type part struct {
+	name string
+	run  func()
+}
+
+func parts() []part {
+	return []part{
+		{"network", networks}, {"train", trainings}, {"law", laws}, {"regression", regression},
+		{"expressions", expressions}, {"neon", neon}, {"start", startUp}, {"punctual", punctual},
+	}
+}
+
+func partNames() (names []string) {
+	for _, p := range parts() {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	chosen := must(regexp.Compile(*rows))
+	if !slices.ContainsFunc(partNames(), chosen.MatchString) {
+		log.Fatalf("-rows %s matches none of %s", *rows, strings.Join(partNames(), ", "))
+	}
+	start := time.Now()
+	fmt.Printf("%s, %d cores, %s kernels, %s, load average %s.\n", processor(), runtime.NumCPU(), nn.Kernel(), runtime.Version(), load())
+	fmt.Print("Contestants take turns, and each one's best turn counts. A ratio is the peer's figure over ours, so more is better.\n\n")
+	printRow("Work", "Ours", "Peer", "Its figure", "Ratio", "Target")
+	printRow("---", "---:", "---", "---:", "---:", "---")
+	for _, p := range parts() {
+		if chosen.MatchString(p.name) {
+			p.run()
+		}
+	}
+	fmt.Printf("\nThe table misses %d of %d targets. It took %.0f s.\n", missed, targets, time.Since(start).Seconds())
+}
+
+func processor() string {
+	info := string(must(os.ReadFile("/proc/cpuinfo")))
+	if m := regexp.MustCompile(`cpu family\s*: (.*)\n(?:.*\n)*?model name\s*: (.*)`).FindStringSubmatch(info); m != nil {
+		return fmt.Sprintf("%s (family %s)", m[2], m[1])
+	}
+	return runtime.GOARCH
+}
+
+func load() string { return strings.Fields(string(must(os.ReadFile("/proc/loadavg"))))[0] }
+
+// A unit spells a measured figure.
+type unit func(float64) string
+
+func in(format string, scale float64) unit {
+	return func(v float64) string { return fmt.Sprintf(format, v*scale) }
+}
+
+var ns, ms, seconds, cycles = in("%.0f ns", 1e9), in("%.1f ms", 1e3), in("%.1f s", 1), in("%.0f cycles", 1)
+
+var targets, missed int
+
+// report prints a row. The target is the least ratio of theirs to ours, or 0 for none.
+func report(work string, spell unit, ours float64, peer string, theirs, target float64) {
+	verdict := ""
+	if target > 0 {
+		targets++
+		if verdict = fmt.Sprintf("%.5g", target); !(theirs/ours >= target) {
+			missed++
+			verdict += ", missed"
+		}
+	}
+	ratio := fmt.Sprintf("%.2f", theirs/ours)
+	if theirs/ours >= 100 {
+		ratio = fmt.Sprintf("%.0f", theirs/ours)
+	}
+	printRow(work, spell(ours), peer, spell(theirs), ratio, verdict)
+}
+
+func printRow(cells ...any) { fmt.Printf("| %-42s | %11s | %-28s | %11s | %6s | %-13s |\n", cells...) }
+
+// check ends the program on an error: a race that went wrong has no figure worth printing.
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}

@@ -16,6 +16,7 @@ import (
 	"github.com/ebbctl/ebbctl/hil/link"
 	"github.com/ebbctl/ebbctl/hil/rig"
 	"github.com/ebbctl/ebbctl/internal/cli"
+	"github.com/ebbctl/ebbctl/internal/realtime"
 	"github.com/ebbctl/ebbctl/plant/problem"
 	"github.com/ebbctl/ebbctl/runtime/sim"
 )
@@ -107,6 +108,9 @@ func (f *serveFlags) overLink(ctx context.Context, cmd *cobra.Command, p *proble
 		return nil, err
 	}
 	say("listening on " + server.URL())
+	if !f.lockstep {
+		keepTime()
+	}
 	err = errors.Join(server.Serve(ctx), server.Close())
 	counts := server.Counts()
 	return newServeReport(p, plant, &counts), err
@@ -158,11 +162,16 @@ func (f *serveFlags) onWires(ctx context.Context, cmd *cobra.Command, p *problem
 		return nil, err
 	}
 	fmt.Fprintln(cmd.ErrOrStderr(), "holding the plant until the controller's outputs move")
+	keepTime()
 	steps, missed, err := mirror.Run(ctx)
 	report := newServeReport(p, plant, nil)
 	report.Steps, report.Missed = steps, missed
 	return report, err
 }
+
+// keepTime asks for a real-time priority below a controller's, since a plant that stalls
+// fails a good one. Without the right, it serves all the same.
+func keepTime() { _ = realtime.RaiseProcess(40) }
 
 func parseFaults(flag []string, seed uint64) (*link.Faults, error) {
 	if flag == nil {

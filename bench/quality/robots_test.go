@@ -264,7 +264,7 @@ func BenchmarkRobotHour(b *testing.B) {
 				h.Robot.Carry(from, 2)
 				return cmp.Or(err, h.Run(2), h.ArmWhenReady(from, 5))
 			}
-			for range 6 {
+			for part := range 6 {
 				if name == "balancer-robot" {
 					err = cmp.Or(start(make([]float64, 4)), h.Run(300), h.Tick.Halt(), h.Run(300))
 				} else {
@@ -272,7 +272,7 @@ func BenchmarkRobotHour(b *testing.B) {
 						r.problem.SampleStart(e.Start, rng)
 						err = cmp.Or(err, start(e.Start), h.Run(12))
 					}
-					err = cmp.Or(err, h.Run(300))
+					err = cmp.Or(err, h.Run(600*float64(part+1)-h.Tick.Frame().T))
 				}
 				if err != nil {
 					b.Fatalf("after %.0f s: %v", h.Tick.Frame().T, err)

@@ -227,7 +227,18 @@ func TestAWrongModelFails(t *testing.T) {
 	}
 }
 
-// Intervals for independent residuals would be a quarter as wide, and cover about 35 %.
+func TestWarnsOfAMissingTerm(t *testing.T) {
+	truth := rig(t, "m = 2, k = 30, b = 1.5", `x = "v"`, `v = "(u - k*x - b*v - 0.5*sign(v))/m"`)
+	e := policytest.Experiment{Rows: 1000, Steps: 5, Noise: []float64{1e-4, 1e-3}}
+	s := fit.Settings{Params: []string{"m", "k", "b"}}
+	for p, want := range map[*problem.Problem]bool{truth: false, spring(t): true} {
+		if r := run(t, p, e.CSV(t, truth), nil, s); warns(r, "well above the noise") != want || r.Failure != "" {
+			t.Errorf("failure %q, warnings %q", r.Failure, r.Warnings)
+		}
+	}
+}
+
+// Intervals for independent residuals would be far too narrow here.
 func TestIntervalsAllowForCorrelatedNoise(t *testing.T) {
 	p, covered := spring(t), 0
 	for seed := range uint64(20) {

@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	armedColumn = "armed"
 	// gapFactor is how many of a log's longer intervals make a gap.
 	gapFactor = 4
 	// namedGaps is how many gaps of a log get a warning of their own.
@@ -77,7 +76,7 @@ func ReadLog(name string, src io.Reader, p *problem.Problem, columns Columns) (*
 	if err := l.checkTime(rows, p); err != nil {
 		return nil, err
 	}
-	l.split(rows)
+	l.split(rows, l.disarmed(rows, p))
 	return l, nil
 }
 
@@ -117,10 +116,8 @@ func (c Columns) complete(p *problem.Problem) (Columns, table.Want, error) {
 		}
 		all[name], holder[column] = column, name
 	}
-	for _, column := range []string{loop.LateColumn, armedColumn} {
-		if holder[column] == "" {
-			want.Optional = append(want.Optional, column)
-		}
+	if holder[loop.LateColumn] == "" {
+		want.Optional = append(want.Optional, loop.LateColumn)
 	}
 	return all, want, nil
 }
@@ -153,8 +150,8 @@ func (l *Log) checkTime(rows *table.Table, p *problem.Problem) error {
 }
 
 // split finds the runs: nothing is simulated across a gap or an unknown input.
-func (l *Log) split(rows *table.Table) {
-	off, gaps, open := l.disarmed(rows), 0, false
+func (l *Log) split(rows *table.Table, off []bool) {
+	gaps, open := 0, false
 	gap := func(i int, format string, args ...any) {
 		if gaps++; gaps <= namedGaps {
 			l.warnings = append(l.warnings, rows.Errorf(i, format+"; the rows on each side are fitted apart", args...).Error())
@@ -186,18 +183,18 @@ func (l *Log) split(rows *table.Table) {
 	}
 }
 
-// disarmed marks the rows in which the outputs were off, when a robot may be held or
-// lie on the floor, and its motors coast. The loop logs inputs of exactly 0 there.
+// disarmed marks the rows of the loop's own logs in which the outputs were off, when a robot
+// may be held or lie on the floor, and its motors coast. Every input is exactly 0 there. Where
+// that is also what saturation gives, only the rows before the first drive are sure.
 // A log with no other rows is an experiment in free motion.
-func (l *Log) disarmed(rows *table.Table) []bool {
+func (l *Log) disarmed(rows *table.Table, p *problem.Problem) []bool {
 	off := make([]bool, len(l.t))
-	armed, ours := rows.Column(armedColumn), slices.Contains(rows.Columns, loop.LateColumn)
+	if !slices.Contains(rows.Columns, loop.LateColumn) {
+		return off
+	}
+	telling := slices.ContainsFunc(p.InputLimits, func(limit problem.Interval) bool { return limit.Low != 0 && limit.High != 0 })
 	for i := range off {
-		if armed != nil {
-			off[i] = armed[i] == 0
-		} else if ours {
-			off[i] = !slices.ContainsFunc(l.inputs, func(u []float64) bool { return u[i] != 0 })
-		}
+		off[i] = (telling || i == 0 || off[i-1]) && !slices.ContainsFunc(l.inputs, func(u []float64) bool { return u[i] != 0 })
 	}
 	if !slices.Contains(off, false) {
 		clear(off)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/ebbctl/ebbctl/internal/chart"
 	"github.com/ebbctl/ebbctl/plant/problem"
@@ -52,10 +53,8 @@ func (f *fitter) newResult(p *point, length float64, converged bool, fitted int)
 	r := &Result{Segment: length, Segments: len(p.segments), problem: f.problem, settings: f.settings}
 	for _, k := range slices.Concat(f.tracks, f.validation) {
 		r.Warnings = append(r.Warnings, k.warnings...)
-		for i, name := range f.model.States {
-			if !k.known[i] {
-				r.warnf("%s does not measure %s, so that is estimated", k.name, name)
-			}
+		if hidden := slices.DeleteFunc(slices.Clone(f.model.States), func(name string) bool { return k.measured[name] != nil }); len(hidden) > 0 {
+			r.warnf("%s does not measure %s, which the fit estimates", k.name, strings.Join(hidden, ", "))
 		}
 	}
 	var outliers []*segment

@@ -1,12 +1,14 @@
 package fit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"image/color"
 	"math"
 	"slices"
+	"strings"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
@@ -46,7 +48,6 @@ func (f *fitter) validate(ctx context.Context, r *Result, heldOut []*segment, le
 		}
 		if p, ok := f.compare(j, measured, before[j], after[j]); ok {
 			r.Validation = append(r.Validation, p)
-			r.judge(p)
 			both, difference := f.panels(name, heldOut, measured, after[j])
 			left, right = append(left, both), append(right, difference)
 		}
@@ -54,6 +55,7 @@ func (f *fitter) validate(ctx context.Context, r *Result, heldOut []*segment, le
 	if r.Validation == nil {
 		return errors.New("the held-out rows measure nothing that the fitted ones do")
 	}
+	r.judge()
 	if r.Failure == "" && !slices.ContainsFunc(r.Estimates, func(e Estimate) bool { return finite(e.Margin) }) && r.Confounded == nil {
 		r.Failure = "the logs determine none of the unknowns; record a run in which the plant moves"
 	}
@@ -107,15 +109,21 @@ func (f *fitter) compare(output int, measured, before, after [][]float64) (_ Pre
 	return Prediction{f.outputs[output], rms(errs), rms(old), moved, rms(roughness)}, errs != nil
 }
 
-// judge objects to an error that is large beside the movement, and that noise does not explain.
-func (r *Result) judge(p Prediction) {
-	const advice = "check the equations, the signs and units of the columns, the delay, and the params that were not fitted"
-	switch share := float64(p.Error / p.Movement); {
-	case p.Error < 2*p.Noise || share < 0.3:
-	case share < 0.7:
-		r.warnf("the model misses %s by %.0f %% of its movement; %s", p.Name, 100*share, advice)
-	default:
-		r.Failure = fmt.Sprintf("the model does not predict %s; %s", p.Name, advice)
+// judge objects to errors that noise does not explain.
+func (r *Result) judge() {
+	const advice = "check the equations (friction, a dead band), the signs and units of the columns, the delay, and the params that were not fitted"
+	var missed []string
+	for _, p := range r.Validation {
+		switch share, times := float64(p.Error/p.Movement), float64(p.Error/p.Noise); {
+		case !(share < 0.7) && !(times < 2):
+			r.Failure = cmp.Or(r.Failure, fmt.Sprintf("the model does not predict %s; %s", p.Name, advice))
+		case share > 0.3 && times > 2 || share > 0.01 && times > 4:
+			missed = append(missed, fmt.Sprintf("%s by %.2g %% of its movement", p.Name, 100*share))
+		}
+	}
+	if missed != nil && r.Failure == "" {
+		r.warnf("the model misses %s, which is well above the noise. The values make up for what it lacks, and may be further from the physical ones than their intervals say; %s",
+			strings.Join(missed, ", "), advice)
 	}
 }
 

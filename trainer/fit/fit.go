@@ -174,8 +174,8 @@ func (f *fitter) useScheme(modes pace) {
 // fullLength is that of the last stage's segments: there should be count of them, short
 // beside the task, and too short for an unstable mode to grow more than 150 times.
 func (f *fitter) fullLength(p pace, count float64) float64 {
-	length := min(f.duration/count, f.problem.Goal.Horizon/6, 5/p.growth)
-	return max(cmp.Or(f.settings.Segment, length), float64(f.fewest)*f.interval)
+	length := cmp.Or(f.settings.Segment, min(f.duration/count, f.problem.Goal.Horizon/6))
+	return max(min(length, 5/p.growth), float64(f.fewest)*f.interval)
 }
 
 // approach fits ever longer segments, and returns their full length. Short ones have
@@ -187,7 +187,7 @@ func (f *fitter) approach(ctx context.Context) (length float64, err error) {
 	}
 	f.useScheme(f.pace(segments))
 	length = max(min(f.fullLength(f.modes, 20)/16, 2/f.modes.turning), float64(f.fewest)*f.interval)
-	for stage := 0; stage == 0 || length < f.fullLength(f.modes, 20); stage++ {
+	for stage := 0; stage == 0 || length < 0.6*f.fullLength(f.modes, 20); stage++ {
 		explicit, longest := !f.implicit, f.longest
 		if err := f.stage(ctx, length, stage < 2); err != nil {
 			return 0, err
@@ -199,6 +199,9 @@ func (f *fitter) approach(ctx context.Context) (length float64, err error) {
 	}
 	// In a short log, fewer and longer segments tell more, if the model follows them to within the noise.
 	length, longer, noise := f.fullLength(f.modes, 20), f.fullLength(f.modes, 10), slices.Clone(f.noise)
+	if err := f.smooth(ctx, f.tracks, longer); err != nil {
+		return 0, err
+	}
 	if longer > length {
 		err = f.stage(ctx, length, false)
 		if floats.EqualFunc(f.noise, noise, func(now, before float64) bool { return now < 1.15*before }) {

@@ -254,6 +254,15 @@ func TestIntervalsAllowForCorrelatedNoise(t *testing.T) {
 	}
 }
 
+func TestHeavyNoiseAndLongSegmentsOnAnUnstablePlant(t *testing.T) {
+	p := policytest.Example(t, "balancer")
+	csv := policytest.Experiment{Rows: 3000, Feedback: true, Steps: 4, Noise: []float64{0.05, 0.03, 0.3, 0.3}}.CSV(t, p)
+	r := run(t, policytest.Misjudged(t, p, map[string]float64{"L": 1.5}), csv, nil, fit.Settings{Params: []string{"L"}, Segment: 3})
+	if e := r.Estimates[0]; math.Abs(e.Value/0.072-1) > 0.02 || r.Failure != "" || len(r.Warnings) != 1 || !warns(r, "too unstable") {
+		t.Errorf("%+v, failure %q, warnings %q", e, r.Failure, r.Warnings)
+	}
+}
+
 func TestCoresDoNotMatter(t *testing.T) {
 	p := spring(t)
 	csv := policytest.Experiment{Rows: 4000, Steps: 5, Noise: []float64{1e-3, 1e-2}}.CSV(t, p)

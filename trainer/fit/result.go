@@ -57,6 +57,9 @@ func (f *fitter) newResult(p *point, length float64, converged bool, fitted int)
 			r.warnf("%s does not measure %s, which the fit estimates", k.name, strings.Join(hidden, ", "))
 		}
 	}
+	if length < f.settings.Segment {
+		r.warnf("the plant is too unstable for segments of %v s, so they are shorter", f.settings.Segment)
+	}
 	var outliers []*segment
 	for _, s := range p.segments {
 		if r.Rows += s.to - s.from; s.weight < 0.25 {

@@ -6,6 +6,17 @@ import (
 	"slices"
 )
 
+// smooth prepares the tracks for segments of the given length. Where an unstable mode would
+// magnify the noise of a single sample, even the measured states start from estimates.
+func (f *fitter) smooth(ctx context.Context, tracks []*track, length float64) error {
+	if f.modes.growth*length > 2 {
+		for _, k := range tracks {
+			clear(k.known)
+		}
+	}
+	return f.reveal(ctx, f.cut(tracks, length/3))
+}
+
 // reveal estimates the unmeasured states along the segments, for longer ones to start from.
 func (f *fitter) reveal(ctx context.Context, segments []*segment) error {
 	hidden := slices.DeleteFunc(slices.Clone(segments), func(s *segment) bool { return !slices.Contains(s.known, false) })

@@ -14,7 +14,7 @@ type track struct {
 	y         [][]float64 // by output, then row; NaN where there is no sample
 	simulated [][]float64 // likewise
 	state     [][]float64 // by state, then row: the best guess
-	known     []bool      // per state: whether the log measures it
+	known     []bool      // per state: whether its guess is the log's sample, and not an estimate
 }
 
 func newTrack(l *Log, p *problem.Problem, outputs []string) *track {

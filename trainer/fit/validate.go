@@ -24,7 +24,7 @@ const plotted = 16
 // Only their initial states are adjusted.
 func (f *fitter) validate(ctx context.Context, r *Result, heldOut []*segment, length float64) error {
 	if f.validation != nil {
-		if err := f.reveal(ctx, f.cut(f.validation, length/4)); err != nil {
+		if err := f.smooth(ctx, f.validation, length); err != nil {
 			return err
 		}
 		heldOut = f.cut(f.validation, length)

@@ -130,16 +130,21 @@ func trainSteady(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 	}
 	m := newModel(s.Study, centre(s.Study, cost))
 	t := m.newTrials(s)
-	// The user's own cost is hurried only if it must be. A derived one, or one
-	// with an integrator to wait for, leaves half the horizon for the rest.
-	seconds := 0.95 * (s.Goal.Horizon - s.Delay)
 	plain, err := newRegulator(m, 0)
 	if err != nil {
 		return learn.Draft{}, err
 	}
 	integral := s.Integral || plain.leavesOffset(t)
-	if derived != "" || integral && s.Uncertain() {
-		seconds /= 2
+	// The user's own cost is hurried only if it must be. A derived one leaves
+	// some of the horizon for saturation, and an integrator needs more still.
+	seconds := s.Goal.Horizon - s.Delay
+	switch {
+	case integral && s.Uncertain():
+		seconds *= 0.55
+	case derived != "":
+		seconds *= 0.7
+	default:
+		seconds *= 0.95
 	}
 	d, err := designSteady(ctx, s, m, t, seconds)
 	if err != nil {

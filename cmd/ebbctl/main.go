@@ -19,5 +19,7 @@ func main() {
 		plotCommand(),
 		fitCommand(),
 		serveCommand(),
+		hilCommand(),
+		replayCommand(),
 	)))
 }

@@ -33,6 +33,7 @@ type Panel struct {
 	XLabel, YLabel string
 	Series         []Series
 	Levels         []float64 // heights of dashed lines, such as limits; they show if the data come near
+	Marks          []float64 // places of upright lines, such as the times of events; they show within the data
 }
 
 // Series is a curve or a cloud. A value that is not finite leaves a gap.
@@ -150,6 +151,11 @@ func (panel Panel) plot() *plot.Plot {
 				XYs:       plotter.XYs{{X: p.X.Min, Y: level}, {X: p.X.Max, Y: level}},
 				LineStyle: draw.LineStyle{Color: color.Gray{0x70}, Width: 0.7, Dashes: []vg.Length{3, 3}},
 			})
+		}
+	}
+	for _, x := range panel.Marks {
+		if x >= p.X.Min && x <= p.X.Max && low <= high {
+			p.Add(&plotter.Line{XYs: plotter.XYs{{X: x, Y: p.Y.Min}, {X: x, Y: p.Y.Max}}, LineStyle: draw.LineStyle{Color: color.Gray{0x90}, Width: 0.7}})
 		}
 	}
 	style(&p.X, 0)

@@ -32,14 +32,15 @@ func Log(log *table.Table, p *problem.Problem) (*Figure, error) {
 		}
 		panel := Panel{XLabel: "t [s]", YLabel: name, Series: []Series{{X: t, Y: y}}}
 		if p != nil {
-			panel.annotate(p, name)
+			panel.Annotate(p, name)
 		}
 		f.Panels = append(f.Panels, panel)
 	}
 	return f, nil
 }
 
-func (panel *Panel) annotate(p *problem.Problem, name string) {
+// Annotate gives the panel of a state or an input its unit and its limits.
+func (panel *Panel) Annotate(p *problem.Problem, name string) {
 	if unit := p.Model.Units[name]; unit != "" {
 		panel.YLabel += " [" + unit + "]"
 	}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbctl/ebbctl/hil/replay"
+	"github.com/ebbctl/ebbctl/hil/rig"
+	"github.com/ebbctl/ebbctl/internal/chart"
+	"github.com/ebbctl/ebbctl/internal/cli"
+	"github.com/ebbctl/ebbctl/plant/problem"
+)
+
+type replayFlags struct {
+	replay.Settings
+	rig, picture string
+}
+
+func replayCommand() *cobra.Command {
+	var f replayFlags
+	cmd := &cobra.Command{
+		Use:   "replay POLICY LOG",
+		Short: "Feed a log through the filter and a policy, and show where the inputs differ",
+		Args:  cli.Args(2),
+		RunE:  f.run,
+	}
+	cmd.Flags().StringVar(&f.rig, "rig", "", "pass the log's measurements through the filter of this rig `file` (default: use the logged states)")
+	cmd.Flags().Float64Var(&f.Tolerance, "tolerance", 1e-4, "the `share` of an input's scale by which it may differ")
+	cmd.Flags().StringVar(&f.picture, "plot", "", "draw the logged and the replayed inputs in this .png or .svg `file`")
+	return cli.WithJSON(cmd)
+}
+
+func (f *replayFlags) run(cmd *cobra.Command, args []string) error {
+	if !(f.Tolerance > 0 && f.Tolerance <= 1) {
+		return fmt.Errorf("--tolerance is %g; it must be above 0, and at most 1", f.Tolerance)
+	}
+	pol, prob, err := cli.LoadPolicy(args[0], "")
+	if err == nil && f.picture != "" {
+		err = cmp.Or(chart.CheckPath(f.picture), checkOutput(f.picture, args[0], args[1], f.rig))
+	}
+	if err == nil && f.rig != "" {
+		f.Rig, err = rig.Load(f.rig)
+	}
+	if err != nil {
+		return err
+	}
+	log, err := os.Open(args[1])
+	if err != nil {
+		return err
+	}
+	defer log.Close() //nolint:errcheck // only read
+	r, err := replay.Run(args[1], log, pol, prob, f.Settings)
+	if err != nil {
+		return err
+	}
+	if err = cli.Report(cmd, r, func(w io.Writer) { describeReplay(w, r) }); err == nil && f.picture != "" {
+		err = replayFigure(filepath.Base(args[1]), r, prob).Save(f.picture)
+	}
+	if err == nil && r.Differing > 0 {
+		return cli.Failed("the inputs differ from the log's, first at %.6g s", r.Spans[0].From)
+	}
+	return err
+}
+
+func describeReplay(w io.Writer, r *replay.Result) {
+	const mostSpans = 10
+	fmt.Fprintf(w, "ticks\t%d compared, %d differ\n", r.Ticks, r.Differing)
+	for _, in := range r.Inputs {
+		if in.Largest == 0 {
+			fmt.Fprintf(w, "%s\tidentical\n", in.Name)
+		} else {
+			fmt.Fprintf(w, "%s\tdiffers by up to %.4g, at %.6g s, and by %.4g on average\n", in.Name, in.Largest, in.At, in.Mean)
+		}
+	}
+	if r.Fault != "" {
+		fmt.Fprintf(w, "switched off\t%s\n", r.Fault)
+	}
+	for _, span := range r.Spans[:min(len(r.Spans), mostSpans)] {
+		fmt.Fprintf(w, "%.6g to %.6g s\t%d ticks differ\n", span.From, span.To, span.Ticks)
+	}
+	if more := len(r.Spans) - mostSpans; more > 0 {
+		fmt.Fprintf(w, "later\t%d more spans, which --json lists\n", more)
+	}
+}
+
+func replayFigure(title string, r *replay.Result, p *problem.Problem) *chart.Figure {
+	f := &chart.Figure{Title: title}
+	for _, in := range r.Inputs {
+		gap := make([]float64, len(r.Times))
+		for i := range gap {
+			gap[i] = in.Replayed[i] - in.Logged[i]
+		}
+		both := chart.Panel{XLabel: "t [s]", YLabel: in.Name, Series: []chart.Series{
+			{Name: "logged", X: r.Times, Y: in.Logged}, {Name: "replayed", X: r.Times, Y: in.Replayed, Color: chart.Palette[0]},
+		}}
+		both.Annotate(p, in.Name)
+		f.Panels = append(f.Panels, both, chart.Panel{XLabel: "t [s]", YLabel: "replayed − logged", Series: []chart.Series{{X: r.Times, Y: gap, Color: chart.Palette[2]}}})
+	}
+	return f
+}

@@ -1,0 +1,148 @@
+package replay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/hil/rig"
+	"github.com/ebbctl/ebbctl/internal/table"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/control"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// Settings adjust [Run].
+type Settings struct {
+	// Rig gives the filter for the log's measurements. Without it the policy is shown the logged states.
+	Rig *rig.Rig
+	// Tolerance is the share of an input's scale by which it may differ. The default,
+	// 1e-4, passes over the rounding in which processors differ.
+	Tolerance float64
+}
+
+// Run replays the log in src, which messages call name, through a policy and its problem.
+func Run(name string, src io.Reader, pol *policy.Policy, p *problem.Problem, s Settings) (*Result, error) {
+	controller, err := control.New(pol, control.Settings{Model: p.Model})
+	if err != nil {
+		return nil, err
+	}
+	config := loop.Config{Problem: p, Controller: controller}
+	r := &replayer{rate: pol.Rate, inputs: len(pol.Inputs), n: -1}
+	want := table.Want{Required: slices.Concat([]string{"t"}, pol.Inputs, pol.States), Optional: []string{loop.ArmedColumn}, NonFinite: true}
+	if s.Rig != nil {
+		var measurements []string
+		if config, measurements, err = s.Rig.Remote(p, controller); err != nil {
+			return nil, err
+		}
+		r.filter, _ = config.Estimator.(loop.Reckoner)
+		want.Required, want.Optional = slices.Concat([]string{"t"}, pol.Inputs, loop.DetailColumns(pol.States, measurements)), nil
+	}
+	log, err := table.Read(name, src, want)
+	if err != nil {
+		return nil, err
+	}
+	r.armedAt = slices.Index(log.Columns, loop.ArmedColumn)
+	config.World, config.Guards = r, nil // the log says when the outputs were on
+	if r.tick, err = loop.NewTick(config); err != nil {
+		return nil, err
+	}
+
+	result := newResult(p, cmp.Or(s.Tolerance, 1e-4))
+	for i, row := range log.Rows {
+		compare, err := r.step(row)
+		if err != nil {
+			return nil, log.Errorf(i, "%w", err)
+		}
+		if compare {
+			result.add(row[0], row[1:][:r.inputs], r.tick.Frame().U)
+		}
+	}
+	if result.Fault = r.fault; result.Ticks == 0 {
+		return nil, fmt.Errorf("%s: the outputs were never on, so there is nothing to compare", name)
+	}
+	return result, nil
+}
+
+// replayer is a [loop.World] that measures what a row of the log says. A row is t, the
+// inputs, and then the states or, for a filter, the [loop.DetailColumns].
+type replayer struct {
+	tick    *loop.Tick
+	filter  loop.Reckoner // nil without a rig
+	rate    float64
+	inputs  int
+	armedAt int // the column; -1 for a log that was armed throughout
+
+	row   []float64
+	n     int64 // the last tick's number
+	on    bool  // the log's outputs, after it
+	fault string
+}
+
+// step replays a row, and reports whether its inputs are the law's.
+func (r *replayer) step(row []float64) (compare bool, err error) {
+	n, err := r.number(row[0])
+	if err != nil {
+		return false, err
+	}
+	armed := 1.0
+	if r.armedAt >= 0 {
+		armed = row[r.armedAt]
+	}
+	f := r.tick.Frame()
+	switch {
+	case armed != 0 && armed != 1 && armed != -1:
+		return false, fmt.Errorf("%s is %g; it must be 1, 0 or -1", loop.ArmedColumn, armed)
+	case slices.ContainsFunc(row[1:][:r.inputs], func(u float64) bool { return math.IsNaN(u - u) }):
+		return false, errors.New("an input is not finite")
+	case armed == 0:
+		_ = r.tick.Halt() // it cannot fail
+	case r.on:
+		copy(f.U, r.row[1:]) // what the plant had since the last tick
+	default:
+		if r.tick.Arm(); r.filter != nil {
+			r.filter.Place(row[len(row)-len(f.X):])
+		}
+	}
+	r.row, r.n, r.on = row, n, armed == 1
+	if err := r.tick.Step(n, 0); err != nil && r.on && r.fault == "" {
+		r.fault = fmt.Sprintf("at %.6g s: %v", row[0], err)
+	}
+	if armed == -1 {
+		_ = r.tick.Halt()
+	}
+	return r.on, nil
+}
+
+// number returns that of the tick at the time t.
+func (r *replayer) number(t float64) (int64, error) {
+	const offTick, most = 0.1, 1 << 52
+	n := math.Round(t * r.rate)
+	switch {
+	case !(n >= 0 && n < most && math.Abs(t*r.rate-n) <= offTick):
+		return 0, fmt.Errorf("t = %g is not the time of a tick at the policy's %g Hz", t, r.rate)
+	case int64(n) <= r.n:
+		return 0, fmt.Errorf("time does not advance, from %g to %g", r.row[0], t)
+	}
+	return int64(n), nil
+}
+
+func (r *replayer) Read(y []loop.Measurement, t float64) error {
+	values := r.row[1+r.inputs:]
+	for i := range y {
+		if r.filter == nil {
+			y[i] = loop.Measurement{Value: values[i], Time: t}
+		} else {
+			y[i] = loop.Measurement{Value: values[1+2*i], Time: values[2+2*i]}
+		}
+	}
+	return nil
+}
+
+func (*replayer) Write([]float64) error { return nil }
+
+func (*replayer) Halt() error { return nil }

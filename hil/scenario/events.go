@@ -1,0 +1,266 @@
+package scenario
+
+import (
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/hil/driver"
+	"github.com/ebbctl/ebbctl/hil/rig"
+	"github.com/ebbctl/ebbctl/internal/config"
+	"github.com/ebbctl/ebbctl/runtime/control"
+)
+
+// kind is a key of an event.
+type kind int
+
+const (
+	push kind = iota
+	load
+	params
+	weaken
+	noise
+	bias
+	dropout
+	freeze
+	delay
+	jitter
+	loss
+	busError
+	pressStop
+	stall
+	kindCount
+)
+
+// shape is how a kind's value is written.
+type shape int
+
+const (
+	numbers shape = iota // a table of them, by name
+	names                // one or a list
+	number
+	count
+	flag
+)
+
+const huge = math.MaxFloat64
+
+var kinds = [kindCount]struct {
+	key       string
+	shape     shape
+	low, high float64
+}{
+	push:      {"push", numbers, -huge, huge},
+	load:      {"load", numbers, -huge, huge},
+	params:    {"params", numbers, -huge, huge},
+	weaken:    {"weaken", numbers, -huge, huge},
+	noise:     {"noise", numbers, 0, huge},
+	bias:      {"bias", numbers, -huge, huge},
+	dropout:   {key: "dropout", shape: names},
+	freeze:    {key: "freeze", shape: names},
+	delay:     {"delay", number, 0, maxDelay},
+	jitter:    {"jitter", number, 0, maxDelay},
+	loss:      {"loss", number, 0, 1},
+	busError:  {"bus_error", numbers, 0, 1},
+	pressStop: {key: "press_stop", shape: flag},
+	stall:     {"stall", count, 1, 10_000},
+}
+
+// effect is one value of an event. It holds after the ticks from first up to, but not including, end.
+type effect struct {
+	kind       kind
+	target     int // among the kind's targets
+	value      float64
+	first, end int64
+}
+
+// targets returns what a kind of event can act on in the scenario's world, and what
+// those are called. If it cannot be played there, it returns no targets and what it needs.
+func (s *Scenario) targets(k kind) (targets []string, noun, needs string) {
+	const simulated = "a plant that is simulated here"
+	model, whole := s.Problem.Model, []string{""}
+	emulated := s.rig != nil && s.local()
+	offer := func(possible bool, targets []string, noun, needs string) ([]string, string, string) {
+		if !possible {
+			targets = nil
+		}
+		return targets, noun, needs
+	}
+	switch k {
+	case push:
+		return offer(s.local(), model.States, "state", simulated)
+	case load:
+		return offer(s.local(), slices.Concat(model.States, model.Inputs), "state or input", simulated)
+	case params:
+		return offer(s.local(), model.ParamNames(), "param", simulated+", with params")
+	case weaken:
+		if emulated {
+			return slices.Concat(model.Inputs, actuatorNames(s.rig)), "input or actuator", ""
+		}
+		return offer(s.local(), model.Inputs, "input", simulated)
+	case dropout, freeze:
+		if emulated {
+			return sensorNames(s.rig), "sensor", ""
+		}
+		fallthrough
+	case noise, bias:
+		return offer(s.World != Real, s.measurements, "measurement", "a loop in this process")
+	case loss:
+		return offer(s.World == Linked, whole, "", "a link")
+	case busError:
+		return offer(emulated, s.chips, "chip on a bus", "an emulated rig with a chip on a bus")
+	case pressStop:
+		return offer(emulated && s.World == Emulated && s.rig.Stop != nil, whole, "", `the world "emulated-rig", with an emergency stop`)
+	}
+	return offer(s.World != Real, whole, "", "a loop in this process")
+}
+
+func sensorNames(r *rig.Rig) (names []string) {
+	for _, s := range r.Sensors {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
+func actuatorNames(r *rig.Rig) (names []string) {
+	for _, a := range r.Actuators {
+		names = append(names, a.Name)
+	}
+	return names
+}
+
+// onABus names the chips whose transfers can fail.
+func onABus(r *rig.Rig, robot *rig.Robot) (names []string) {
+	for _, s := range r.Sensors {
+		if _, onPins := s.Device.(driver.Encoder); !onPins {
+			names = append(names, s.Name)
+		}
+	}
+	return append(names, slices.DeleteFunc(actuatorNames(r), func(name string) bool { return robot.Chips[name] == nil })...)
+}
+
+func (s *Scenario) readEvents(list *config.Value) {
+	var keys []string
+	for _, k := range kinds {
+		keys = append(keys, k.key)
+	}
+	for _, event := range list.List() {
+		event.Only(append([]string{"at", "until"}, keys...)...)
+		at, until, before := event.Get("at"), event.Get("until"), len(s.effects)
+		when := effect{first: s.ticks(at.Between(0, huge)), end: math.MaxInt64}
+		if when.first >= s.ticks(s.duration) {
+			at.Failf("the run is over by then; its duration is %g s", s.duration)
+		}
+		if until.Exists() {
+			if when.end = s.ticks(until.Number()); when.end <= when.first {
+				until.Failf("must be at least a tick later than at")
+			}
+		}
+		for k, key := range keys {
+			if when.kind = kind(k); event.Get(key).Exists() {
+				s.readEffects(event.Get(key), when)
+			}
+		}
+		switch {
+		case len(s.effects) == before:
+			event.Failf("nothing happens; give one of %v", keys)
+		case len(s.effects) > maxEffects:
+			event.Failf("the events have more than %d values", maxEffects)
+			return
+		case until.Exists() && !slices.ContainsFunc(s.effects[before:], func(e effect) bool { return e.kind != push }):
+			until.Failf("a push takes no time; one that lasts is a load")
+		}
+	}
+	slices.SortStableFunc(s.effects, func(a, b effect) int { return int(a.first - b.first) })
+}
+
+func (s *Scenario) readEffects(v *config.Value, e effect) {
+	k := kinds[e.kind]
+	targets, noun, needs := s.targets(e.kind)
+	if len(targets) == 0 {
+		v.Failf("%s cannot play this event, which needs %s", s.place(), needs)
+		return
+	}
+	if e.kind == push || e.kind == stall && e.end == math.MaxInt64 {
+		e.end = e.first + 1
+	}
+	add := func(target int, value float64) {
+		e.target, e.value = target, value
+		s.effects = append(s.effects, e)
+	}
+	switch k.shape {
+	case numbers:
+		for _, entry := range v.Entries() {
+			if entry.IsTable() {
+				entry.Failf("expected a number, found a table; a name with a dot goes in quotes, as in \"imu.gyro_y\"")
+			}
+			add(entry.KeyIndex(noun, targets), entry.Between(k.low, k.high))
+		}
+	case names:
+		for _, name := range oneOrMore(v) {
+			add(name.TextIndex(noun, targets), 1)
+		}
+	case number:
+		add(0, v.Between(k.low, k.high))
+	case count:
+		add(0, float64(v.Int(int64(k.low), int64(k.high))))
+	case flag:
+		if add(0, 1); !v.Bool() {
+			v.Failf("must be true; end it with until")
+		}
+	}
+}
+
+// ticks returns the number of the first tick that is not before the given time.
+func (s *Scenario) ticks(seconds float64) int64 { return control.Ticks(seconds, s.Problem.Rate) }
+
+// conditions are, for each kind and each of its targets, the value in force.
+type conditions [kindCount][]float64
+
+// timeline plays a scenario's events.
+type timeline struct {
+	effects   []effect
+	calm, now conditions
+	reached   int64 // the last tick that has been played
+	next      int64 // the first tick at which anything changes
+}
+
+// newTimeline returns one that has not begun. The plant's own params are given.
+func (s *Scenario) newTimeline(own []float64) *timeline {
+	t := &timeline{effects: s.effects, reached: -1}
+	for k := range kindCount {
+		targets, _, _ := s.targets(k)
+		t.calm[k], t.now[k] = make([]float64, max(len(targets), 1)), make([]float64, max(len(targets), 1))
+	}
+	t.calm[weaken] = slices.Repeat([]float64{1}, len(t.calm[weaken]))
+	copy(t.calm[params], own)
+	return t
+}
+
+// advance brings now up to date after tick n, and reports whether it may have changed.
+// An event that lay wholly within missed ticks still holds for one. Of two values for
+// one target the later event's holds, but pushes and loads add up.
+func (t *timeline) advance(n int64) bool {
+	before := t.reached
+	if t.reached = n; n < t.next {
+		return false
+	}
+	for k := range t.now {
+		copy(t.now[k], t.calm[k])
+	}
+	t.next = math.MaxInt64
+	for _, e := range t.effects {
+		switch value := &t.now[e.kind][e.target]; {
+		case e.first > n:
+			t.next = min(t.next, e.first)
+			continue
+		case e.end <= n && e.first <= before:
+			continue
+		case e.kind == push || e.kind == load:
+			*value += e.value
+		default:
+			*value = e.value
+		}
+		t.next = min(t.next, e.end)
+	}
+	return true
+}

@@ -1,0 +1,193 @@
+package scenario
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/ebbctl/ebbctl/internal/config"
+	"github.com/ebbctl/ebbctl/internal/expr"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// The kinds of [Failure]. The first five are the keys of expectations.
+const (
+	SettlesBy    = "settles_by"
+	StaysWithin  = "stays_within"
+	NeverExceeds = "never_exceeds"
+	Trips        = "trips"
+	MissesAtMost = "misses_at_most"
+
+	UnexpectedTrip = "unexpected_trip"
+	NeverArmed     = "never_armed"
+	CrossedLimit   = "crossed_limit"
+	Incomplete     = "incomplete"
+)
+
+// expected is all that must hold.
+type expected struct {
+	bounds []bound
+	values *expr.Program // (x, x relative to the goal, u) -> each bound's value
+
+	trips      []string // one of these guards must trip; nil for none
+	tripWindow problem.Interval
+	misses     int64 // -1 for any number
+}
+
+// bound keeps a value within an interval, during a window of time.
+type bound struct {
+	kind, name     string
+	value          *expr.Expr
+	limits, window problem.Interval
+}
+
+func (s *Scenario) readExpectations(list *config.Value) {
+	p := s.Problem
+	relative := expr.Vars("relative", len(p.Model.X))
+	s.misses = -1
+	for _, v := range list.List() {
+		v.Only(SettlesBy, StaysWithin, NeverExceeds, Trips, MissesAtMost, "tolerance", "from", "until")
+		window, before := s.readWindow(v), len(s.bounds)
+		s.readSettling(v, relative, window.High)
+		for _, entry := range v.Get(StaysWithin).Entries() {
+			low, high := entry.Interval()
+			s.readBound(StaysWithin, entry, problem.Interval{Low: low, High: high}, window)
+		}
+		for _, entry := range v.Get(NeverExceeds).Entries() {
+			most := entry.Between(0, huge)
+			s.readBound(NeverExceeds, entry, problem.Interval{Low: -most, High: most}, window)
+		}
+		s.readTrips(v.Get(Trips), window)
+		s.readMisses(v)
+		if len(s.bounds) == before && !v.Get(Trips).Exists() && !v.Get(MissesAtMost).Exists() {
+			v.Failf("nothing is expected; give %s, %s, %s, %s or %s", SettlesBy, StaysWithin, NeverExceeds, Trips, MissesAtMost)
+		}
+	}
+	if len(list.List()) == 0 || len(s.bounds) > maxBounds {
+		list.Failf("a scenario needs at least one expectation, and may bound at most %d values", maxBounds)
+		return
+	}
+	if !slices.Contains(s.trips, loop.StateLimit) {
+		s.bounds = append(s.bounds, bound{CrossedLimit, "", p.Violation(p.Model.X), problem.Interval{Low: math.Inf(-1)}, wholeRun})
+	}
+	var values []*expr.Expr
+	for _, b := range s.bounds {
+		values = append(values, b.value)
+	}
+	s.values = expr.Compile([][]*expr.Expr{p.Model.X, relative, p.Model.U}, [][]*expr.Expr{values})
+}
+
+func (s *Scenario) readWindow(v *config.Value) problem.Interval {
+	window := problem.Interval{Low: s.readTime(v.Get("from")), High: math.Inf(1)}
+	if until := v.Get("until"); until.Exists() {
+		if window.High = s.readTime(until); window.High < max(window.Low, v.Get(SettlesBy).Number()) {
+			until.Failf("comes before the expectation begins")
+		}
+	}
+	return window
+}
+
+func (s *Scenario) readTime(v *config.Value) float64 {
+	t := v.Between(0, huge)
+	if t > s.duration {
+		v.Failf("the run is over by then; its duration is %g s", s.duration)
+	}
+	return t
+}
+
+// readSettling bounds the distance to the goal, in tolerances, from the given time on.
+func (s *Scenario) readSettling(v *config.Value, x []*expr.Expr, until float64) {
+	p, by, tolerance := *s.Problem, v.Get(SettlesBy), v.Get("tolerance")
+	switch {
+	case !by.Exists():
+		if tolerance.Exists() {
+			tolerance.Failf("needs %s", SettlesBy)
+		}
+		return
+	case p.Goal.Samples != nil:
+		by.Failf("a goal of samples has no tolerance to settle in; use %s", StaysWithin)
+	case v.Get("from").Exists():
+		v.Get("from").Failf("does not go with %s, which counts from arming", SettlesBy)
+	case tolerance.IsTable():
+		p.Goal.Tolerances = slices.Repeat([]float64{math.Inf(1)}, len(x))
+		for _, entry := range tolerance.Entries() {
+			if i := entry.KeyIndex("state", p.Model.States); i >= 0 && (p.Goal.State == nil || p.Goal.State[i].Kind == problem.Free) {
+				entry.Failf("the goal gives this state no value; use %s", StaysWithin)
+			} else if i >= 0 {
+				p.Goal.Tolerances[i] = entry.Positive()
+			}
+		}
+		if len(tolerance.Entries()) == 0 {
+			tolerance.Failf("the table is empty")
+		}
+	case tolerance.Exists():
+		p.Goal.Tolerance, p.Goal.Tolerances = tolerance.Positive(), nil
+	}
+	s.bounds = append(s.bounds, bound{SettlesBy, "", p.Miss(x), problem.Interval{Low: math.Inf(-1), High: 1}, problem.Interval{Low: s.readTime(by), High: until}})
+}
+
+// readBound bounds the expression that is v's key.
+func (s *Scenario) readBound(kind string, v *config.Value, limits, window problem.Interval) {
+	m := s.Problem.Model
+	value, err := m.Parse(v.Key)
+	if err != nil {
+		v.Failf("%w", err)
+		return
+	}
+	// An angle on its own is taken on the turn nearest its bounds. Bounds wider than a
+	// turn could then never fail, so they count the turns.
+	switch i := slices.Index(m.X, value); {
+	case i < 0 || !m.Angles[i]:
+		value = m.Bind([]*expr.Expr{value}, s.Problem.Wrap(m.X), nil, nil)[0]
+	case limits.High-limits.Low < 2*math.Pi:
+		middle := (limits.Low + limits.High) / 2
+		value = expr.Shift(expr.Wrap(expr.Shift(value, -middle)), middle)
+	}
+	s.bounds = append(s.bounds, bound{kind, strings.Join(strings.Fields(v.Key), " "), value, limits, window})
+}
+
+func (s *Scenario) readTrips(v *config.Value, window problem.Interval) {
+	if v.Exists() && s.trips != nil {
+		v.Failf("a run ends at its first trip, so only one can be expected; a list of guards means any of them")
+	}
+	for _, name := range oneOrMore(v) {
+		name.TextIndex("guard of this world", s.guards())
+		s.trips, s.tripWindow = append(s.trips, name.Text()), window
+	}
+}
+
+func (s *Scenario) readMisses(expectation *config.Value) {
+	switch v := expectation.Get(MissesAtMost); {
+	case !v.Exists():
+	case s.misses >= 0 || expectation.Get("from").Exists() || expectation.Get("until").Exists():
+		v.Failf("counts over the whole run: give it once, without from and until")
+	default:
+		s.misses = v.Int(0, maxTicks)
+	}
+}
+
+// during puts a window into words, with a space before them.
+func during(window problem.Interval) (words string) {
+	if window.Low > 0 {
+		words = fmt.Sprintf(" from %g s", window.Low)
+	}
+	if !math.IsInf(window.High, 1) {
+		words += fmt.Sprintf(" until %g s", window.High)
+	}
+	return words
+}
+
+// String says what is expected.
+func (b *bound) String() string {
+	switch b.kind {
+	case SettlesBy:
+		return fmt.Sprintf("settles by %g s%s", b.window.Low, during(problem.Interval{High: b.window.High}))
+	case StaysWithin:
+		return fmt.Sprintf("%s stays within [%g, %g]%s", b.name, b.limits.Low, b.limits.High, during(b.window))
+	case NeverExceeds:
+		return fmt.Sprintf("%s never exceeds %g%s", b.name, b.limits.High, during(b.window))
+	}
+	return "keeps to the problem's limits and obstacles"
+}

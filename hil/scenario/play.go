@@ -1,0 +1,130 @@
+package scenario
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/ebbctl/ebbctl/hil/link"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// player runs the loop on a stage: it arms, plays the events, and shows the judge the truth.
+type player struct {
+	*stage
+	tick     *loop.Tick
+	judge    *judge
+	timeline *timeline
+
+	stepped  bool    // a tick has run since the last attend
+	armed    bool    // it has been, whether or not it still is
+	first, n int64   // the number of the first armed tick, and of the last from there; -1 before
+	missed   int64   // since arming
+	origin   float64 // the plant's time less the run's
+	x        []float64
+}
+
+var errOver = errors.New("the run is over")
+
+func (s *Scenario) playHere(ctx context.Context, t trial) (Run, error) {
+	g, err := s.newStage(ctx, t)
+	if errors.Is(err, link.ErrNoAnswer) {
+		return neverArmed(err), nil
+	}
+	if err != nil {
+		return Run{}, err
+	}
+	if g.client != nil {
+		defer g.client.Close() //nolint:errcheck // without the goodbye, silence switches the plant off
+	}
+	p := &player{stage: g, judge: s.newJudge(), timeline: s.newTimeline(t.params), n: -1, x: make([]float64, len(t.start))}
+	g.config.Log = func([]float64) { p.stepped = true }
+	if p.tick, err = loop.NewTick(g.config); err != nil {
+		return Run{}, err
+	}
+	if p.armed = s.World == Simulated; p.armed { // as in ebbrun run --sim
+		p.tick.Arm()
+	}
+	_, err = loop.Run(ctx, p.tick, loop.Settings{Clock: g.clock, Attend: p.attend})
+	switch fault, tripped := errors.AsType[*loop.Fault](err); {
+	case ctx.Err() != nil:
+		return Run{}, nil // the caller discards it
+	case !p.armed:
+		return neverArmed(err), nil
+	case tripped || errors.Is(err, errOver):
+		return p.judge.verdict(fault, p.missed), nil
+	}
+	return Run{}, err
+}
+
+// attend follows each tick.
+func (p *player) attend(fault error) error {
+	if !p.stepped {
+		return nil
+	}
+	p.stepped = false
+	if !p.armed {
+		return p.arm(fault)
+	}
+	f, rate := p.tick.Frame(), p.Problem.Rate
+	n := int64(math.Round(f.T * rate))
+	if p.n < 0 {
+		p.first = n
+		if err := p.begin(); err != nil {
+			return err
+		}
+	}
+	n -= p.first
+	p.missed, p.n = p.missed+n-p.n-1, n
+	t := float64(n) / rate
+	p.judge.observe(t, p.state(), f.U)
+	switch {
+	case fault != nil:
+		return fault
+	case n >= p.ticks(p.duration):
+		return errOver
+	case p.plant != nil:
+		p.origin = p.plant.Time - t
+	}
+	if p.timeline.advance(n) {
+		p.impose(&p.timeline.now)
+	}
+	p.harass(&p.timeline.now)
+	return nil
+}
+
+// arm does what ebbrun run --arm does: it waits for a plant that is held still in the start region.
+func (p *player) arm(fault error) (err error) {
+	switch {
+	case fault != nil:
+		return fault
+	case p.tick.Ready(p.start):
+		err = p.tick.TryArm(p.start)
+		p.armed = err == nil
+	case p.tick.Frame().T >= p.wait:
+		err = p.tick.WhyNotReady(p.start)
+	}
+	return err
+}
+
+// begin follows the first armed tick. From then on the judge also sees the plant between ticks.
+func (p *player) begin() error {
+	if p.plant != nil {
+		p.plant.SetHook(func(t float64, x []float64) { p.judge.observe(t-p.origin, x, p.tick.Frame().U) })
+	}
+	return p.release()
+}
+
+// state returns the nearest thing to the true state that the world offers.
+func (p *player) state() []float64 {
+	switch {
+	case p.plant != nil:
+		return p.plant.State
+	case p.rig != nil:
+		return p.tick.Frame().X
+	}
+	for i, m := range p.sensors.clean {
+		p.x[i] = m.Value
+	}
+	return p.x
+}

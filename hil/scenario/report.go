@@ -1,0 +1,122 @@
+package scenario
+
+import (
+	"fmt"
+	"image/color"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/ebbctl/ebbctl/internal/chart"
+	"github.com/ebbctl/ebbctl/internal/report"
+	"github.com/ebbctl/ebbctl/plant/problem"
+)
+
+// Results are those of several scenarios.
+type Results []*Result
+
+// Count returns the number of runs, and how many of them failed.
+func (results Results) Count() (runs, failed int) {
+	for _, r := range results {
+		runs, failed = runs+len(r.Runs), failed+r.Failed
+	}
+	return runs, failed
+}
+
+// WriteText writes a table of the scenarios, and the first few failed runs of each.
+func (results Results) WriteText(w io.Writer) error { return results.page(3).WriteText(w) }
+
+// WriteHTML writes a self-contained page, with a plot of each failed run up to 20 a scenario.
+func (results Results) WriteHTML(w io.Writer) error { return results.page(maxPlots).WriteHTML(w) }
+
+// page gives up to shown of each scenario's failed runs a section.
+func (results Results) page(shown int) *report.Page {
+	runs, failed := results.Count()
+	summary := &report.Table{Header: []string{"result", "scenario", "world", "runs", "failed", "took"}}
+	page := &report.Page{
+		Title:    "Hardware-in-the-loop tests",
+		Verdict:  report.Verdict{Passed: failed == 0, Headline: fmt.Sprintf("%d of %d runs passed", runs-failed, runs)},
+		Sections: []report.Section{{Title: "Scenarios", Table: summary}},
+	}
+	for _, r := range results {
+		word := report.Verdict{Passed: r.Failed == 0}.Word()
+		summary.Add(word, r.Name, r.World, strconv.Itoa(len(r.Runs)), strconv.Itoa(r.Failed), fmt.Sprintf("%.2f s", r.elapsed.Seconds()))
+		failures := slices.DeleteFunc(slices.Clone(r.Runs), func(run Run) bool { return run.Passed() })
+		for _, run := range failures[:min(shown, len(failures))] {
+			page.Sections = append(page.Sections, r.section(&run))
+		}
+		if len(failures) > shown {
+			more := report.Section{Title: r.Name}
+			more.Sayf("%d more runs failed; the JUnit and JSON results have them all.", len(failures)-shown)
+			page.Sections = append(page.Sections, more)
+		}
+	}
+	return page
+}
+
+// explain returns a failed run's messages, and what helps to repeat it.
+func (r *Result) explain(run *Run) (lines []string) {
+	for _, f := range run.Failures {
+		lines = append(lines, f.Message)
+	}
+	if run.Start != nil {
+		var pairs []string
+		for _, name := range r.scenario.Problem.Model.States {
+			pairs = append(pairs, fmt.Sprintf("%s=%.6g", name, run.Start[name]))
+		}
+		lines = append(lines, "start: "+strings.Join(pairs, ","))
+	}
+	return lines
+}
+
+func (r *Result) section(run *Run) report.Section {
+	section := report.Section{Title: r.Name + ": " + run.Name, Text: r.explain(run)}
+	if run.trace != nil {
+		section.Figures = []*chart.Figure{r.scenario.figure(run)}
+		section.Caption = fmt.Sprintf("%s, judged on %s. Time counts from arming, and grey lines mark events. "+
+			"The panels of failed expectations come first: the value is red while it is judged, and its bounds are black.", r.File, r.JudgedOn)
+	}
+	return section
+}
+
+// figure draws the bounds that a run broke, and then its states and inputs.
+func (s *Scenario) figure(run *Run) *chart.Figure {
+	const mostPanels = 28
+	signals := slices.Concat(s.Problem.Model.States, s.Problem.Model.Inputs)
+	f := new(chart.Figure)
+	for _, i := range run.broken {
+		f.Panels = append(f.Panels, s.bounds[i].panel(run, 1+len(signals)+i))
+	}
+	for i, name := range signals {
+		panel := chart.Panel{XLabel: "t [s]", YLabel: name, Series: []chart.Series{run.series(1+i, wholeRun, chart.Palette[0])}}
+		panel.Annotate(s.Problem, name)
+		f.Panels = append(f.Panels, panel)
+	}
+	f.Panels = f.Panels[:min(len(f.Panels), mostPanels)]
+	for _, e := range slices.CompactFunc(slices.Clone(s.effects), func(a, b effect) bool { return a.first == b.first }) {
+		for i := range f.Panels {
+			f.Panels[i].Marks = append(f.Panels[i].Marks, float64(e.first)/s.Problem.Rate)
+		}
+	}
+	return f
+}
+
+var wholeRun = problem.Interval{High: math.Inf(1)}
+
+func (r *Run) series(column int, window problem.Interval, c color.Color) chart.Series {
+	t, values := r.trace.curve(column, window)
+	return chart.Series{X: t, Y: values, Color: c}
+}
+
+func (b *bound) panel(run *Run, column int) chart.Panel {
+	const longestLabel = 22
+	label := map[string]string{SettlesBy: "miss [tolerances]", CrossedLimit: "past a limit"}[b.kind] + b.name
+	panel := chart.Panel{XLabel: "t [s]", YLabel: fmt.Sprintf("%.*s", longestLabel, label)}
+	panel.Series = []chart.Series{run.series(column, wholeRun, chart.Palette[0]), run.series(column, b.window, chart.Palette[1])}
+	for _, level := range []float64{b.limits.Low, b.limits.High} { // an infinite one leaves a gap
+		panel.Series = append(panel.Series, chart.Series{X: []float64{b.window.Low, min(b.window.High, run.Seconds)}, Y: []float64{level, level}, Color: color.Black})
+	}
+	return panel
+}

@@ -1,0 +1,54 @@
+package scenario
+
+import (
+	"bytes"
+	"encoding/xml"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestReportsKeepTextAsText(t *testing.T) {
+	const name = `<script>alert("&")</script> ]]> θ`
+	results := Results{
+		play(t, decay+"name = '"+name+"'\nduration = 0.1\nstart = [{ x = 0 }, { x = 1 }]\nseeds = 22\nexpect = [{ never_exceeds = { x = 0.5, u = 0.5 } }]"),
+		play(t, decay+anything),
+	}
+	var out bytes.Buffer
+	if err := results.WriteJUnit(&out); err != nil {
+		t.Fatal(err)
+	}
+	var junit struct {
+		Tests    int `xml:"tests,attr"`
+		Failures int `xml:"failures,attr"`
+		Suites   []struct {
+			Name     string   `xml:"name,attr"`
+			Failures []string `xml:"testcase>failure"`
+		} `xml:"testsuite"`
+	}
+	if err := xml.Unmarshal(out.Bytes(), &junit); err != nil {
+		t.Fatal(err)
+	}
+	if suite := junit.Suites[0]; junit.Tests != 45 || junit.Failures != 22 || suite.Name != name || len(suite.Failures) != 22 || !strings.Contains(suite.Failures[0], "u never exceeds") {
+		t.Errorf("the JUnit results are %+v", junit)
+	}
+
+	out.Reset()
+	if err := results.WriteHTML(&out); err != nil {
+		t.Fatal(err)
+	}
+	if page := out.String(); strings.Contains(page, "<script") || strings.Count(page, "<svg") != maxPlots || !strings.Contains(page, "2 more runs failed") {
+		t.Errorf("the page has a script, or %d plots", strings.Count(page, "<svg"))
+	}
+}
+
+func TestTraceKeepsPeaks(t *testing.T) {
+	tr := trace{span: 1}
+	for i := range 10_000 {
+		tr.add([]float64{float64(i) / 1000, map[int]float64{1234: 5, 1235: -7}[i]})
+	}
+	times, values := tr.curve(1, wholeRun)
+	if len(values) > 22 || slices.Max(values) != 5 || slices.Min(values) != -7 || !slices.IsSorted(times) {
+		t.Errorf("the curve is %v at %v", values, times)
+	}
+}

@@ -1,0 +1,126 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ebbctl/ebbctl/internal/parallel"
+	"github.com/ebbctl/ebbctl/runtime/record"
+)
+
+// Result is the runs of one scenario, in the order of its starts, its sweep and its seeds.
+type Result struct {
+	Name     string `json:"name"`
+	File     string `json:"file"`
+	Policy   string `json:"policy"`
+	World    string `json:"world"`
+	JudgedOn string `json:"judged_on"`
+	Failed   int    `json:"failed"`
+	Runs     []Run  `json:"runs"`
+
+	scenario *Scenario
+	elapsed  time.Duration
+}
+
+// Run is the outcome of one run. Its times count from arming.
+type Run struct {
+	Name     string                   `json:"name"`
+	Seed     uint64                   `json:"seed"`
+	Failures []Failure                `json:"failures,omitempty"`
+	Trip     string                   `json:"trip,omitempty"` // the guard, expected or not
+	Seconds  float64                  `json:"seconds"`
+	Missed   int64                    `json:"missed"`
+	Start    map[string]record.Number `json:"start,omitempty"`
+	Final    map[string]record.Number `json:"final,omitempty"`
+
+	elapsed time.Duration
+	trace   *trace // nil unless it is to be plotted
+	broken  []int  // the bounds
+}
+
+// Failure is one reason why a run failed.
+type Failure struct {
+	Kind    string `json:"kind"`
+	Message string `json:"message"`
+}
+
+// Passed reports whether everything held.
+func (r *Run) Passed() bool { return len(r.Failures) == 0 }
+
+func (r *Run) failf(kind, format string, args ...any) {
+	r.Failures = append(r.Failures, Failure{kind, fmt.Sprintf(format, args...)})
+}
+
+func neverArmed(why any) (r Run) {
+	r.failf(NeverArmed, "it never armed: %v", why)
+	return r
+}
+
+// maxPlots is the number of a scenario's failed runs whose traces are kept.
+const maxPlots = 20
+
+// Run plays and judges every run. Without an operator it refuses a real rig. An error
+// means that the scenario could not be played.
+func (s *Scenario) Run(ctx context.Context, operator *Operator) (*Result, error) {
+	switch {
+	case s.Policy == nil:
+		return nil, fmt.Errorf("%s: the problem has not been trained", s.Files[0])
+	case s.World == Real && operator == nil:
+		return nil, fmt.Errorf("%s: %w", s.Files[0], ErrRealRig)
+	}
+	r := &Result{
+		Name: s.Name, File: s.Files[0], Policy: s.PolicyFile, World: s.World, JudgedOn: s.truth(),
+		Runs: make([]Run, s.runs.count()), scenario: s,
+	}
+	ctx, abandon := context.WithCancelCause(ctx)
+	defer abandon(nil)
+	var mutex sync.Mutex
+	var plotted []int
+	play := func(_, i int) {
+		run, err := s.play(ctx, s.trial(i), operator)
+		if err != nil {
+			abandon(fmt.Errorf("%s: %w", s.Files[0], err))
+		}
+		mutex.Lock()
+		defer mutex.Unlock()
+		if r.Runs[i] = run; !run.Passed() {
+			r.Failed++
+		}
+		if run.Passed() || run.trace == nil {
+			r.Runs[i].trace = nil
+			return
+		}
+		plotted = append(plotted, i)
+		if slices.Sort(plotted); len(plotted) > maxPlots { // keep the first, whatever the scheduling
+			r.Runs[plotted[maxPlots]].trace, plotted = nil, plotted[:maxPlots]
+		}
+	}
+	began := time.Now()
+	if s.local() {
+		_ = parallel.For(ctx, len(r.Runs), play) // the context has the cause
+	}
+	for i := 0; !s.local() && i < len(r.Runs) && ctx.Err() == nil; i++ {
+		play(0, i)
+	}
+	if r.elapsed = time.Since(began); ctx.Err() != nil {
+		return nil, cmp.Or(context.Cause(ctx), ctx.Err())
+	}
+	return r, nil
+}
+
+func (s *Scenario) play(ctx context.Context, t trial, operator *Operator) (run Run, err error) {
+	began := time.Now()
+	if s.World == Real {
+		run, err = operator.play(ctx, s, t)
+	} else {
+		run, err = s.playHere(ctx, t)
+	}
+	if run.Name, run.Seed, run.elapsed = t.name, t.seed, time.Since(began); s.local() {
+		run.Start = s.byName(t.start)
+	}
+	return run, err
+}

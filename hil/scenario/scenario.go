@@ -1,0 +1,230 @@
+package scenario
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/ebbctl/ebbctl/hil/link"
+	"github.com/ebbctl/ebbctl/hil/rig"
+	"github.com/ebbctl/ebbctl/internal/config"
+	"github.com/ebbctl/ebbctl/internal/embedded"
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/estimate"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+)
+
+// Limits on a file, besides those of every TOML file.
+const (
+	maxRuns    = 100_000
+	maxTicks   = 1e8 // in a run
+	maxEffects = 2000
+	maxBounds  = 1000
+	maxDelay   = 10 // seconds
+)
+
+// The worlds.
+const (
+	Simulated = "sim"
+	Emulated  = "emulated-rig"
+	Linked    = "link"
+	Real      = "real-rig"
+)
+
+// Scenario is a checked scenario file.
+type Scenario struct {
+	Name  string
+	World string
+	Files []string // the scenario's own, then those that it names
+
+	// Policy and PolicyFile are empty if the file names a problem to train. The caller
+	// then sets both before [Scenario.Run].
+	Policy     *policy.Policy
+	PolicyFile string
+	Problem    *problem.Problem
+
+	rig            *rig.Rig // nil where the controller is given the state
+	rigFile, url   string
+	emulation      rig.Emulation
+	measurements   []string
+	chips          []string // of the rig, that are on a bus
+	goal, rest     []float64
+	duration, wait float64
+
+	runs    sweep
+	effects []effect
+	expected
+}
+
+// files opens what a scenario names.
+type files struct {
+	policy  func(path string) (*policy.Policy, error)
+	problem func(path string) (*problem.Problem, error)
+	rig     func(path string, own ...rig.Drivers) (*rig.Rig, error)
+}
+
+// Load reads a scenario file, and the files that it names. It touches no hardware.
+func Load(path string) (*Scenario, error) {
+	f, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	return read(f, files{policy.Load, problem.Load, rig.Load})
+}
+
+func read(f *config.File, open files) (*Scenario, error) {
+	root := f.Root.Only("name", "policy", "train", "world", "rig", "url", "duration", "arm_within",
+		"start", "params", "uncertain", "sweep", "seeds", "event", "expect")
+	s := &Scenario{
+		Name:  cmp.Or(root.Get("name").Text(), strings.TrimSuffix(filepath.Base(f.Name), filepath.Ext(f.Name))),
+		World: cmp.Or(root.Get("world").OneOf(Simulated, Emulated, Linked, Real), Simulated),
+		Files: []string{f.Name},
+	}
+	if strings.ContainsFunc(s.Name, unicode.IsControl) {
+		root.Get("name").Failf("must be one line of text")
+	}
+	for _, stage := range []func(){
+		func() { s.readPolicy(f, open) },
+		func() { s.readWorld(f, open) },
+		func() { s.readTimes(root) },
+		func() { s.readSweep(root) },
+		func() { s.readEvents(root.Get("event")) },
+		func() { s.readExpectations(root.Need("expect")) },
+	} {
+		if f.Err() == nil {
+			stage()
+		}
+	}
+	if f.Err() != nil {
+		return nil, f.Err()
+	}
+	return s, nil
+}
+
+// named returns the path that v gives, and notes it among the scenario's files.
+func (s *Scenario) named(f *config.File, v *config.Value) string {
+	s.Files = append(s.Files, f.Resolve(v.Text()))
+	return s.Files[len(s.Files)-1]
+}
+
+func (s *Scenario) readPolicy(f *config.File, open files) {
+	var err error
+	v, train := f.Root.Get("policy"), f.Root.Get("train")
+	switch {
+	case v.Exists() == train.Exists():
+		v.Failf("give either a policy file, or a problem file as train")
+		return
+	case train.Exists():
+		v = train
+		s.Problem, err = open.problem(s.named(f, v))
+	default:
+		s.PolicyFile = s.named(f, v)
+		if s.Policy, err = open.policy(s.PolicyFile); err == nil {
+			s.Problem, err = embedded.Problem(s.Policy)
+		}
+	}
+	if err != nil {
+		v.Failf("%w", err)
+		return
+	}
+	f.Constants = map[string]float64{}
+	for _, param := range s.Problem.Model.Params {
+		f.Constants[param.Name] = param.Value
+	}
+}
+
+func (s *Scenario) readWorld(f *config.File, open files) {
+	root, file := f.Root, f.Root.Get("rig")
+	if s.url = root.Get("url").Text(); root.Get("url").Exists() && (s.World != Linked || s.url == "") {
+		root.Get("url").Failf("needs world = %q, and an address such as udp://127.0.0.1:9000", Linked)
+	}
+	switch {
+	case s.World == Emulated || s.World == Real:
+		root.Need("rig")
+	case s.World == Simulated && file.Exists():
+		file.Failf("needs world = %q, %q or %q", Emulated, Linked, Real)
+	case s.Problem.Model.F == nil && s.local():
+		root.Get("world").Failf("the problem has no plant.dynamics, so it cannot be simulated")
+	}
+	if s.measurements = s.Problem.Model.States; file.Exists() && f.Err() == nil {
+		s.rigFile = s.named(f, file)
+		if err := s.loadRig(open); err != nil {
+			file.Failf("%w", err)
+		}
+	}
+}
+
+// loadRig tries the rig on emulated chips, which know its measurements.
+func (s *Scenario) loadRig(open files) (err error) {
+	if s.rig, err = open.rig(s.rigFile); err != nil {
+		return err
+	}
+	if s.emulation, err = s.rig.Emulation(s.Problem); err != nil {
+		return err
+	}
+	robot, err := s.rig.Emulate(s.Problem, s.emulation)
+	if err != nil {
+		return err
+	}
+	world, err := robot.Open()
+	if err != nil {
+		return err
+	}
+	s.measurements, s.chips = world.Measurements(), onABus(s.rig, robot)
+	return nil
+}
+
+func (s *Scenario) readTimes(root *config.Value) {
+	p := s.Problem
+	var rests bool
+	s.duration, s.wait = p.Goal.Horizon, 5
+	if s.goal, s.rest, rests = p.Rest(); rests {
+		s.duration += p.Goal.Hold
+	}
+	if s.World == Real {
+		s.wait = 60 // for a person to stand it up
+	}
+	longest := min(maxTicks/p.Rate, 1e8)
+	s.duration = cmp.Or(root.Get("duration").Between(1/p.Rate, longest), s.duration)
+	s.wait = cmp.Or(root.Get("arm_within").Between(1/p.Rate, longest), s.wait)
+}
+
+// local reports whether the plant is simulated in this process.
+func (s *Scenario) local() bool { return s.World != Real && s.url == "" }
+
+// place names the world, for messages.
+func (s *Scenario) place() string {
+	if s.url != "" {
+		return "a link to a URL"
+	}
+	return fmt.Sprintf("the world %q", s.World)
+}
+
+// truth says what the expectations are judged on.
+func (s *Scenario) truth() string {
+	switch {
+	case s.local():
+		return "the true state"
+	case s.rig == nil:
+		return "the state that the plant reports"
+	}
+	return "the filter's estimate"
+}
+
+// guards names those that can trip in the scenario's world.
+func (s *Scenario) guards() []string {
+	names := []string{loop.NotFinite, loop.StateLimit, loop.Region, loop.Overrun, loop.Panic, loop.WorldError}
+	switch {
+	case s.World == Simulated:
+		return names
+	case s.World != Linked:
+		return rig.GuardNames
+	case s.rig != nil:
+		return slices.Concat(names, []string{link.Silence, estimate.Contradiction, rig.SensorStale})
+	}
+	return append(names, link.Silence)
+}

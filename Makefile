@@ -4,7 +4,7 @@ BUILD   := go build -trimpath -ldflags '-s -w'
 MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
 
-.PHONY: bench build test lint cross demo mujoco punctual clean $(TARGETS)
+.PHONY: bench build test lint hil fuzz cross demo mujoco punctual clean $(TARGETS)
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -14,6 +14,19 @@ test:
 
 lint:
 	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run --allow-serial-runners ./...); done
+
+# The shipped scenarios, and then the ARM builds of ebbrun, under qemu-user, against a native plant.
+hil: build linux-arm64 linux-armv7
+	mkdir -p out/hil
+	bin/ebbctl hil examples/scenarios/*.toml --cache out/hil/cache --junit out/hil/junit.xml --report out/hil/report.html
+	.ci/arm-in-the-loop
+
+# Every fuzz target, each for FUZZTIME.
+FUZZTIME ?= 30s
+fuzz:
+	set -e; grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
+		echo "$$target in $$package"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+	done
 
 # Static binaries in bin/OS-ARCH/. Only Linux gets ebbrun.
 cross: $(TARGETS)

@@ -2,8 +2,10 @@ package policytest
 
 import (
 	"encoding/json"
+	"encoding/xml"
 	"errors"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,11 +17,12 @@ import (
 	"github.com/ebbctl/ebbctl/policy"
 )
 
-// RunScripts runs testdata/script/*.txtar, with three more commands:
+// RunScripts runs testdata/script/*.txtar, with four more commands:
 //
 //	policy PROBLEM FILE lqr|network|FORMULA...   write a policy; PROBLEM is a .toml file or an example
 //	status N PROGRAM ARG...                      run a program, which must exit with status N
 //	json KEY.KEY LOW HIGH                        a number in the last standard output must lie in [LOW, HIGH]
+//	junit FILE CASES TYPE...                     JUnit XML must have so many cases, just these failures, and true totals
 func RunScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata/script",
@@ -28,7 +31,7 @@ func RunScripts(t *testing.T) {
 			env.Setenv("EBBRUN_SOCKETS", env.WorkDir)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"policy": writePolicy, "status": expectStatus, "json": expectNumber},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"policy": writePolicy, "status": expectStatus, "json": expectNumber, "junit": expectJUnit},
 	})
 }
 
@@ -76,5 +79,28 @@ func expectNumber(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(errors.Join(errLow, errHigh))
 	if v, ok := value.(float64); !ok || v < low || v > high {
 		ts.Fatalf("%s is %v, want %g to %g", args[0], value, low, high)
+	}
+}
+
+func expectJUnit(ts *testscript.TestScript, _ bool, args []string) {
+	var junit struct {
+		XMLName  xml.Name `xml:"testsuites"`
+		Tests    string   `xml:"tests,attr"`
+		Failures int      `xml:"failures,attr"`
+		Cases    []struct {
+			Failures []struct {
+				Type string `xml:"type,attr"`
+			} `xml:"failure"`
+		} `xml:"testsuite>testcase"`
+	}
+	ts.Check(xml.Unmarshal([]byte(ts.ReadFile(args[0])), &junit))
+	var types []string
+	for _, c := range junit.Cases {
+		for _, f := range c.Failures {
+			types = append(types, f.Type)
+		}
+	}
+	if junit.Tests != args[1] || strconv.Itoa(len(junit.Cases)) != args[1] || junit.Failures != len(types) || !slices.Equal(types, args[2:]) {
+		ts.Fatalf("%s has %+v", args[0], junit)
 	}
 }

@@ -37,8 +37,11 @@ func (results Results) page(shown int) *report.Page {
 	summary := &report.Table{Header: []string{"result", "scenario", "world", "runs", "failed", "took"}}
 	page := &report.Page{
 		Title:    "Hardware-in-the-loop tests",
-		Verdict:  report.Verdict{Passed: failed == 0, Headline: fmt.Sprintf("%d of %d runs passed", runs-failed, runs)},
+		Verdict:  report.Verdict{Passed: failed == 0, Headline: fmt.Sprintf("%d of %d runs failed", failed, runs)},
 		Sections: []report.Section{{Title: "Scenarios", Table: summary}},
+	}
+	if failed == 0 {
+		page.Verdict.Headline = fmt.Sprintf("%d of %[1]d runs passed", runs)
 	}
 	for _, r := range results {
 		word := report.Verdict{Passed: r.Failed == 0}.Word()
@@ -76,7 +79,7 @@ func (r *Result) section(run *Run) report.Section {
 	if run.trace != nil {
 		section.Figures = []*chart.Figure{r.scenario.figure(run)}
 		section.Caption = fmt.Sprintf("%s, judged on %s. Time counts from arming, and grey lines mark events. "+
-			"The panels of failed expectations come first: the value is red while it is judged, and its bounds are black.", r.File, r.JudgedOn)
+			"The panels of failed expectations come first: the value is orange while it is judged, and its bounds are black.", r.File, r.JudgedOn)
 	}
 	return section
 }

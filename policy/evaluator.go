@@ -17,8 +17,11 @@ type Evaluator struct {
 	policy *Policy
 	end    float64 // the time from which the bare law holds
 
-	law                       *expr.Scalar // (t, x, previous) -> u, the network included
-	holder, restart, integral *expr.Scalar // nil if absent
+	law                             *expr.Scalar // (t, x, target, previous) -> u, the network included
+	holder, restart, integral, miss *expr.Scalar // nil if absent
+
+	setPoints   []int
+	goal, shown []float64
 }
 
 // NewEvaluator checks the policy and compiles its law.
@@ -36,11 +39,13 @@ func (p *Policy) compile() (*Evaluator, error) {
 	}
 	n, m := len(p.States), len(p.Inputs)
 	args := NewArgs(n, m)
+	setPoints := p.Moves.SetPoints()
+	args.Target = expr.Vars("target", len(setPoints))
 	features, network, err := p.Law.network(args)
 	if err != nil {
 		return nil, err
 	}
-	e := &Evaluator{policy: p, end: math.Inf(1)}
+	e := &Evaluator{policy: p, end: math.Inf(1), setPoints: setPoints, goal: slices.Clone(p.Goal), shown: make([]float64, n)}
 	if p.Law.Timed {
 		// A time summed tick by tick may fall just short of the horizon.
 		e.end = p.Horizon - 1e-6/p.Rate
@@ -54,10 +59,11 @@ func (p *Policy) compile() (*Evaluator, error) {
 		extra   []*expr.Expr
 		outputs int
 	}{
-		{"output", &e.law, &p.Law.Output, [][]*expr.Expr{{args.T}, args.X, args.Previous}, slices.Concat(features, network), m},
+		{"output", &e.law, &p.Law.Output, [][]*expr.Expr{{args.T}, args.X, args.Target, args.Previous}, slices.Concat(features, network), m},
 		{"holder", &e.holder, p.Law.Holder, [][]*expr.Expr{args.X, latched}, nil, m},
 		{"restart", &e.restart, p.Law.Restart, [][]*expr.Expr{args.X}, nil, 1},
-		{"integral", &e.integral, p.Law.Integral, [][]*expr.Expr{args.X}, nil, n},
+		{"integral", &e.integral, p.Law.Integral, [][]*expr.Expr{args.X, args.Target}, nil, n},
+		{"miss", &e.miss, p.Moves.Miss, [][]*expr.Expr{args.X}, nil, 1},
 	} {
 		if f.listing == nil {
 			continue
@@ -68,6 +74,7 @@ func (p *Policy) compile() (*Evaluator, error) {
 		}
 		*f.machine = expr.Compile(f.in, [][]*expr.Expr{out}).NewScalar()
 	}
+	e.Aim(p.Goal)
 	return e, nil
 }
 
@@ -104,9 +111,26 @@ func apply(name string, l *expr.Listing, in []*expr.Expr, outputs int) ([]*expr.
 	return out, nil
 }
 
+// Aim gives the law a goal that [Policy.CheckGoal] has passed. Eval then leads to it.
+// The other methods learn only its set-points, and take states from [Policy.Show].
+func (e *Evaluator) Aim(goal []float64) {
+	copy(e.goal, goal)
+	for k, i := range e.setPoints {
+		e.law.In[2][k] = e.policy.Moves.States[i].nearest(goal[i])
+	}
+	if e.integral != nil {
+		copy(e.integral.In[1], e.law.In[2])
+	}
+}
+
+// Within reports whether x is within tolerance of the policy's own goal.
+func (e *Evaluator) Within(x []float64) bool { return e.miss != nil && run(e.miss, x)[0] <= 1 }
+
 // Eval sets u to the bare law at state x, t seconds into a run. The slices follow
 // the order of the policy's Inputs and States.
 func (e *Evaluator) Eval(u []float64, t float64, x []float64) {
+	e.policy.Show(e.shown, x, e.goal)
+	x = e.shown
 	if t >= e.end {
 		e.Hold(u, x, x)
 	} else {
@@ -118,7 +142,7 @@ func (e *Evaluator) Eval(u []float64, t float64, x []float64) {
 func (e *Evaluator) Steer(u []float64, t float64, x, previous []float64) {
 	e.law.In[0][0] = t
 	copy(e.law.In[1], x)
-	copy(e.law.In[2], previous)
+	copy(e.law.In[3], previous)
 	e.law.Run()
 	e.clamp(u, e.law.Out[0], x)
 }

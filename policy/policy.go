@@ -28,6 +28,7 @@ type Policy struct {
 
 	Law     Law       `msgpack:"law"`
 	Goal    []float64 `msgpack:"goal"` // the state that the law aims at
+	Moves   Moves     `msgpack:"moves"`
 	Region  Region    `msgpack:"region"`
 	Problem Source    `msgpack:"problem"`
 	Cost    string    `msgpack:"cost"` // the running cost that the trainer derived, if the problem has none
@@ -49,7 +50,7 @@ type Law struct {
 	Restart   *expr.Listing `msgpack:"restart"`
 	RestartAt float64       `msgpack:"restart_at"`
 
-	// The controller shows the law x − z, with ż = Integral(x) and |zᵢ| ≤ IntegralLimit[i].
+	// The controller shows the law x − z, with ż = Integral(x, target) and |zᵢ| ≤ IntegralLimit[i].
 	Integral      *expr.Listing `msgpack:"integral"`
 	IntegralLimit []float64     `msgpack:"integral_limit"`
 }
@@ -58,8 +59,8 @@ type Law struct {
 type Args struct {
 	T        *expr.Expr   // the law's clock
 	X        []*expr.Expr // the state
+	Target   []*expr.Expr // the goals of [Moves.SetPoints]
 	Previous []*expr.Expr // the input last commanded
-	Target   []*expr.Expr // set-point values
 }
 
 // NewArgs returns fresh variables for a law's arguments.
@@ -69,7 +70,7 @@ func NewArgs(states, inputs int) Args {
 
 // Flat returns the arguments in the order in which a law's listings take them.
 func (a Args) Flat() []*expr.Expr {
-	return slices.Concat([]*expr.Expr{a.T}, a.X, a.Previous, a.Target)
+	return slices.Concat([]*expr.Expr{a.T}, a.X, a.Target, a.Previous)
 }
 
 // Region is the box of states in which the law was tested. It is infinite along

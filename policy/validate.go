@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -64,7 +65,7 @@ func (p *Policy) validate() error {
 	case !slices.Contains([]Status{Untested, Passed, Failed}, p.Test.Status):
 		return fmt.Errorf("unknown test status %q", p.Test.Status)
 	}
-	return p.Law.validate(p.Horizon)
+	return cmp.Or(p.validateMoves(), p.Law.validate(p.Horizon))
 }
 
 func (l *Law) validate(horizon float64) error {

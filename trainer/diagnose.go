@@ -59,6 +59,9 @@ func diagnose(ctx context.Context, s *learn.Study, pol *policy.Policy, cases []s
 		from = append(from, fmt.Sprintf("%s=%g", name, failed[0].Start[i]))
 	}
 	say("One start that fails: %s", strings.Join(from, ","))
+	for _, span := range s.Goal.Range {
+		lines[len(lines)-1] += fmt.Sprintf(" --goal %s=%g", pol.States[span.State], failed[0].Goal[span.State])
+	}
 	return lines, nil
 }
 

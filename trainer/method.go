@@ -42,6 +42,9 @@ func chooseMethod(s *learn.Study) (chosen method, plan string, err error) {
 	if i < 0 {
 		return method{}, "", fmt.Errorf("%s: train.method: there is no method %q", s.Source.Name, name)
 	}
+	if s.Goal.Range != nil && name != "pmp" {
+		return method{}, "", fmt.Errorf("%s: train.method %s cannot train over a goal.range; only pmp can", s.Source.Name, name)
+	}
 	if chosen = methods[i]; name == "pmp" && s.Goal.Samples != nil {
 		chosen.fits, chosen.train = transport.FitsOptimised, transport.TrainOptimised
 	}
@@ -56,7 +59,7 @@ func automatic(s *learn.Study) string {
 	if s.Goal.Samples != nil && s.Model.F != nil {
 		return cmp.Or(transport.Suited(s), "pmp")
 	}
-	if s.Obstacles != nil && rrt.Suits(s) {
+	if s.Obstacles != nil && s.Goal.Range == nil && rrt.Suits(s) {
 		return "rrt"
 	}
 	return "pmp"

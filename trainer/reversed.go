@@ -63,6 +63,8 @@ func fitsReversed(p *problem.Problem, back Reversed) error {
 		return errors.New("takes the place of plant.dynamics and train.recordings; remove them, or use Train")
 	case p.Goal.Samples != nil:
 		return errors.New("leads to a state or a surface, not to a distribution")
+	case p.Goal.Range != nil:
+		return errors.New("cannot train over a goal.range")
 	case p.Delay > 0:
 		return errors.New("cannot predict across control.delay; give the plant as a plant.Dynamics, and use Train")
 	}

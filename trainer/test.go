@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 
+	"github.com/ebbctl/ebbctl/internal/embedded"
 	"github.com/ebbctl/ebbctl/policy"
 	"github.com/ebbctl/ebbctl/runtime/sim"
 	"github.com/ebbctl/ebbctl/trainer/internal/exam"
@@ -27,12 +28,14 @@ func test(ctx context.Context, s *learn.Study, pol *policy.Policy) (diagnosis []
 		runs = distributionRuns
 	}
 	cases := exam.Cases(&p, runs, rng)
+	exam.DrawGoals(&p, pol.Goal, cases, rng)
 	all, err := sim.Trials(ctx, pol, &p, append(cases, exam.Pushed(s, rng)...))
 	if err != nil {
 		return nil, err
 	}
 	outcomes, pushed := all[:runs], all[runs:]
 	pol.Test, pol.Region = exam.Summarise(&p, outcomes), exam.Region(s, outcomes, pushed)
+	pol.Moves = embedded.Moves(s.Problem, s.RestState, exam.Swept(s, outcomes, nil))
 	if diagnosis, err = diagnose(ctx, s, pol, cases, outcomes); err != nil || p.Goal.Samples == nil {
 		return diagnosis, err
 	}

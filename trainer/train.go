@@ -58,6 +58,7 @@ func (m method) run(ctx context.Context, study *learn.Study, settings Settings, 
 		Rand: rand.New(rand.NewPCG(p.Train.Seed, trainingStream)), Hidden: p.Train.Hidden,
 		Progress: func(string, float64) {}, Trace: settings.Trace,
 	}
+	s.Args.Target = expr.Vars("target", len(p.Goal.Range))
 	if s.Activation, err = nn.ParseActivation(cmp.Or(p.Train.Activation, nn.ReLU.String())); err != nil {
 		return nil, err
 	}
@@ -104,6 +105,7 @@ func assemble(s *learn.Study, method string, draft learn.Draft) *policy.Policy {
 		Low: s.Low, High: s.High, Slew: s.Slew, Rest: s.RestInput, Delay: s.Delay, Horizon: s.Goal.Horizon,
 		Law: draft.Law, Goal: s.RestState, Problem: embedded.Source(s.Problem), Cost: draft.Cost, Seed: s.Train.Seed,
 	}
+	pol.Moves = embedded.Moves(s.Problem, s.RestState, draft.Seen)
 	if s.CanRest {
 		pol.Hold = s.Goal.Hold
 	}

@@ -3,7 +3,8 @@
 Usage: python3 evaluate.py POLICY < states.csv
 
 Like `ebbctl eval`, it reads a header of t and the state names, and writes one row
-of inputs for each row. The file format is described in docs/policy.md.
+of inputs for each row, for the policy's own goal. The file format is described in
+docs/policy.md.
 """
 
 import csv
@@ -86,7 +87,9 @@ def evaluate(policy: Record, t: float, x: list[float]) -> list[float]:
     if law["timed"] and t >= policy["horizon"] - 1e-6 / policy["rate"]:
         u = run_listing(law["holder"], x + x) if law["holder"] else policy["rest"]
     else:
-        args = [max(t, 0.0), *x, *policy["rest"]]
+        moves = enumerate(policy["moves"]["states"] or [])
+        target = [policy["goal"][i] for i, m in moves if m["kind"] == "set-point"]
+        args = [max(t, 0.0), *x, *target, *policy["rest"]]
         if policy["network"]:
             features = run_listing(law["features"], args)
             args += features + run_network(policy["network"], features)

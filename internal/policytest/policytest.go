@@ -66,10 +66,14 @@ func list(t T, in, out []*expr.Expr) expr.Listing {
 }
 
 // Formula returns a policy whose inputs are the given expressions. They may use t,
-// the states, and an input's name for its previous value.
+// the states, an input's name for its previous value, and goal_x for the set-point of x.
 func Formula(t T, p *problem.Problem, inputs ...string) *policy.Policy {
 	pol := blank(p)
-	pol.Law.Output = *Listing(t, slices.Concat([]string{"t"}, pol.States, pol.Inputs), inputs...)
+	names := slices.Concat([]string{"t"}, pol.States)
+	for _, i := range pol.Moves.SetPoints() {
+		names = append(names, "goal_"+pol.States[i])
+	}
+	pol.Law.Output = *Listing(t, append(names, pol.Inputs...), inputs...)
 	return pol
 }
 
@@ -120,6 +124,7 @@ func blank(p *problem.Problem) *policy.Policy {
 	if pol.Goal, pol.Rest, rests = p.Rest(); rests {
 		pol.Hold = p.Goal.Hold
 	}
+	pol.Moves = embedded.Moves(p, pol.Goal, policy.Region{})
 	for _, limit := range p.InputLimits {
 		pol.Low, pol.High = append(pol.Low, limit.Low), append(pol.High, limit.High)
 	}

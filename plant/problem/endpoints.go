@@ -137,6 +137,7 @@ func (r *reader) readGoal() {
 	if g.Samples == nil || section.Get("tolerance").Exists() {
 		r.readTolerance(section.Need("tolerance"))
 	}
+	r.readSetPoints(section.Get("range"))
 }
 
 func (r *reader) readGoalState(v *config.Value) {

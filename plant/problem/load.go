@@ -87,7 +87,7 @@ var sections = []struct {
 }{
 	{"plant", []string{"states", "inputs", "angles", "params", "define", "dynamics", "units"}},
 	{"start", []string{"state", "samples"}},
-	{"goal", []string{"state", "surface", "samples", "horizon", "tolerance", "hold", "success"}},
+	{"goal", []string{"state", "surface", "samples", "range", "horizon", "tolerance", "hold", "success"}},
 	{"cost", []string{"running", "terminal"}},
 	{"control", []string{"rate", "delay", "slew", "integral"}},
 	{"train", []string{"method", "seed", "hidden", "activation", "pairing", "recordings"}},

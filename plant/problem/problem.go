@@ -92,6 +92,7 @@ type Start struct {
 type Goal struct {
 	State   []Range    // per state
 	Surface *expr.Expr // in the model's X and P
+	Range   []SetPoint // the other goals that the law is trained for, in the states' order
 
 	Samples [][]float64
 	Names   []string     // of the columns of Samples: states in their order, then defines

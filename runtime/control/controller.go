@@ -28,12 +28,14 @@ type Settings struct {
 }
 
 // Controller is a policy with its memory. It serves one goroutine. Apart from
-// [New] and Fits, nothing here allocates or blocks.
+// [New], Fits and Excite, nothing here allocates or blocks.
 type Controller struct {
 	policy    *policy.Policy
 	law       *policy.Evaluator
 	rate      float64
 	predictor *predictor // nil without a delay or a model
+	exciter   *exciter   // nil without an excitation
+	journey
 
 	// The law's clock reads origin + ticks/rate, and reaches the horizon at tick end.
 	origin     float64
@@ -43,7 +45,7 @@ type Controller struct {
 	latched   []float64 // the state that the law saw then
 	previous  []float64 // the input last commanded
 	offset    []float64 // the integrator's z
-	seen      []float64 // x − z
+	seen      []float64 // x as it is shown, less z
 	saturated bool
 }
 
@@ -55,7 +57,7 @@ func New(p *policy.Policy, s Settings) (*Controller, error) {
 	}
 	n := len(p.States)
 	c := &Controller{
-		policy: p, law: law, rate: cmp.Or(s.Rate, p.Rate),
+		policy: p, law: law, rate: cmp.Or(s.Rate, p.Rate), journey: newJourney(p),
 		latched: make([]float64, n), offset: make([]float64, n), seen: make([]float64, n),
 		previous: make([]float64, len(p.Inputs)),
 	}
@@ -98,35 +100,56 @@ func (c *Controller) Rate() float64 { return c.rate }
 // Saturated reports whether the last step left an input at one of its limits.
 func (c *Controller) Saturated() bool { return c.saturated }
 
-// Reset forgets everything: the next step begins a new run.
+// Reset begins a new run with the next step. Only the goal is kept; a route begins again.
 func (c *Controller) Reset() {
 	copy(c.previous, c.policy.Rest)
 	clear(c.offset)
 	c.saturated = false
-	if c.predictor == nil {
-		c.setClock(0)
-		return
+	c.planned = false
+	c.startClock()
+	if c.predictor != nil {
+		c.predictor.repeat(c.previous, math.MaxInt64)
 	}
-	// The law sees the state at which its input will take effect, so also that time.
-	c.setClock(c.policy.Delay)
-	c.predictor.repeat(c.previous, math.MaxInt64)
+	if c.route != nil {
+		c.head(c.policy.Goal)
+		c.beginRoute()
+	}
+	if c.exciter != nil {
+		c.exciter.reset()
+	}
 }
 
 // TakeOver is [Controller.Reset] in the middle of another controller's run, on the same
-// plant. The inputs slew from that one's last, and those on their way are predicted.
-func (c *Controller) TakeOver(from *Controller) {
+// plant. The inputs slew from that one's last, and those on their way are predicted. A goal
+// that was set, a route and an excitation go on; it refuses if the law cannot reach them.
+func (c *Controller) TakeOver(from *Controller) error {
 	c.Reset()
+	if err := c.inherit(from); err != nil {
+		return err
+	}
+	c.exciter = from.exciter
 	for i, u := range from.previous {
 		c.previous[i] = clamp(u, c.policy.Low[i], c.policy.High[i])
 	}
 	if c.predictor == nil {
-		return
+		return nil
 	}
 	c.predictor.repeat(from.previous, math.MaxInt64)
 	if p := from.predictor; p != nil {
 		for i := range p.inFlight {
 			c.predictor.repeat(p.inFlight[(p.oldest+i)%len(p.inFlight)], 1)
 		}
+	}
+	return nil
+}
+
+// startClock begins the law's time. A law that sees the state at which its input will
+// take effect sees that time too.
+func (c *Controller) startClock() {
+	if c.predictor == nil {
+		c.setClock(0)
+	} else {
+		c.setClock(c.policy.Delay)
 	}
 }
 
@@ -151,6 +174,9 @@ func (c *Controller) Step(u, x []float64) error {
 		}
 		return err
 	}
+	if c.exciter != nil {
+		c.exciter.add(u, c.policy.Low, c.policy.High)
+	}
 	c.saturated = false
 	for i, last := range c.previous {
 		reach := c.policy.Slew[i] / c.rate
@@ -169,7 +195,10 @@ func (c *Controller) Skip(ticks int64) {
 	if ticks <= 0 {
 		return
 	}
-	c.ticks += ticks
+	c.ticks, c.leg, c.elapsed = c.ticks+ticks, c.leg+ticks, c.elapsed+ticks
+	if c.exciter != nil {
+		c.exciter.advance(float64(ticks) / c.rate)
+	}
 	if c.predictor != nil {
 		c.predictor.repeat(c.previous, ticks)
 	}
@@ -180,11 +209,17 @@ func (c *Controller) decide(u, x []float64) error {
 	if !allFinite(x) {
 		return ErrState
 	}
+	if c.exciter != nil && c.exciter.Alone {
+		copy(u, c.policy.Rest)
+		return nil
+	}
+	c.travel(x)
 	if c.predictor != nil {
 		if x = c.predictor.predict(x); x == nil {
 			return ErrState
 		}
 	}
+	x = c.Shown(x)
 	for i, z := range c.offset {
 		c.seen[i] = x[i] - z
 	}
@@ -192,7 +227,7 @@ func (c *Controller) decide(u, x []float64) error {
 		c.setClock(c.policy.Law.RestartAt)
 	}
 	if c.ticks < c.end {
-		c.law.Steer(u, c.origin+float64(c.ticks)/c.rate, c.seen, c.previous)
+		c.law.Steer(u, c.origin+float64(c.ticks)/c.rate, c.seen, c.exciter.without(c.previous))
 	} else {
 		if !c.holding {
 			c.holding = true
@@ -212,7 +247,7 @@ func (c *Controller) integrate(x []float64) {
 	if c.saturated || c.holding && c.policy.Law.Holder == nil {
 		return
 	}
-	for i, rate := range c.law.Integrand(x) {
+	for i, rate := range c.law.Integrand(c.Shown(x)) {
 		limit := c.policy.Law.IntegralLimit[i]
 		c.offset[i] = clamp(c.offset[i]+rate/c.rate, -limit, limit)
 	}

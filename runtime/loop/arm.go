@@ -161,6 +161,7 @@ func (k *Tick) hesitation(from []float64) refusal {
 	if r != (refusal{}) || s == nil {
 		return r
 	}
+	copy(k.proposed, k.config.Controller.Shown(k.proposed))
 	if s.wrap(k.proposed); s.start.crossed(k.proposed) >= 0 {
 		return refusal{bounds: &s.start, state: s.start.crossed(k.proposed)}
 	}

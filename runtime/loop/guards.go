@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/runtime/control"
 )
 
 // Fault is the reason why the outputs were switched off.
@@ -36,6 +37,12 @@ type Bounds struct {
 	Name   string // of the fault
 	States []string
 	Limits []problem.Interval
+
+	shownBy *control.Controller // if set, the intervals move with its goal
+}
+
+func limitsOf(p *problem.Problem) *Bounds {
+	return &Bounds{Name: StateLimit, States: p.Model.States, Limits: p.StateLimits}
 }
 
 // Check implements [Guard].
@@ -48,6 +55,7 @@ func (b *Bounds) Check(f *Frame) error {
 
 // crossed returns the first state that is outside its interval, or -1.
 func (b *Bounds) crossed(x []float64) int {
+	x = b.view(x)
 	for i, limit := range b.Limits {
 		if x[i] < limit.Low || x[i] > limit.High {
 			return i
@@ -56,8 +64,16 @@ func (b *Bounds) crossed(x []float64) int {
 	return -1
 }
 
+func (b *Bounds) view(x []float64) []float64 {
+	if b.shownBy == nil {
+		return x
+	}
+	return b.shownBy.Shown(x)
+}
+
 func (b *Bounds) fault(x []float64, i int) error {
-	return Faultf(b.Name, "%s = %.6g is outside [%.6g, %.6g]", b.States[i], x[i], b.Limits[i].Low, b.Limits[i].High)
+	shift := x[i] - b.view(x)[i]
+	return Faultf(b.Name, "%s = %.6g is outside [%.6g, %.6g]", b.States[i], x[i], b.Limits[i].Low+shift, b.Limits[i].High+shift)
 }
 
 // checkFinite comes before any guard, because NaN passes every comparison with a limit.

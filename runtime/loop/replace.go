@@ -22,21 +22,24 @@ func (k *Tick) Prepare(c *control.Controller, p *problem.Problem) (*Replacement,
 	if c.Rate() != k.config.Controller.Rate() {
 		return nil, errRate
 	}
-	r := &Replacement{controller: c, bounds: []*Bounds{{StateLimit, p.Model.States, p.StateLimits}}}
+	r := &Replacement{controller: c, bounds: []*Bounds{limitsOf(p)}}
 	if k.config.stillness == nil { // not under Watch
 		return r, nil
 	}
 	if fault := unfit(c); fault != nil {
 		return nil, fault
 	}
-	r.bounds, r.stillness = append(r.bounds, regionOf(c.Policy())), newStillness(p, k.config.Thresholds)
+	r.bounds, r.stillness = append(r.bounds, regionOf(c)), newStillness(p, k.config.Thresholds)
 	return r, nil
 }
 
-// Replace changes the controller between two steps. While armed, it refuses one that the
-// present state would trip. The world and the estimator stay as they are. It allocates
-// only to refuse.
+// Replace changes the controller between two steps. It refuses one that cannot reach the
+// goal or, while armed, that the present state would trip. The world and the estimator
+// stay as they are. It allocates only to refuse.
 func (k *Tick) Replace(r *Replacement) error {
+	if err := r.controller.TakeOver(k.config.Controller); err != nil {
+		return err
+	}
 	for _, b := range r.bounds {
 		if i := b.crossed(k.frame.X); k.frame.Armed && i >= 0 {
 			return b.fault(k.frame.X, i)
@@ -45,14 +48,13 @@ func (k *Tick) Replace(r *Replacement) error {
 	for _, guard := range k.config.Guards {
 		for _, b := range r.bounds {
 			if old, ok := guard.(*Bounds); ok && old.Name == b.Name {
-				old.Limits = b.Limits
+				*old = *b
 			}
 		}
 	}
 	if r.stillness != nil {
 		*k.config.stillness = *r.stillness
 	}
-	r.controller.TakeOver(k.config.Controller)
 	k.config.Controller = r.controller
 	return nil
 }

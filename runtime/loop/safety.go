@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/ebbctl/ebbctl/plant/problem"
-	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/control"
 )
 
 // The names of the faults that [Watch] adds.
@@ -27,13 +27,14 @@ type Thresholds struct {
 // Watch adds to c what real outputs need: the guards [Region] and [Overrun], and the
 // means for [Tick.Ready]. The problem, the controller and the thresholds must be set.
 func Watch(c *Config) {
-	region, rate := regionOf(c.Controller.Policy()), c.Controller.Rate()
+	region, rate := regionOf(c.Controller), c.Controller.Rate()
 	c.Guards = append(slices.Clip(c.Guards), region, &overrun{most: cmp.Or(c.Thresholds.Overrun, 0.3), rate: rate, memory: max(0.3*rate, 10)})
 	c.stillness = newStillness(c.Problem, c.Thresholds)
 }
 
-func regionOf(pol *policy.Policy) *Bounds {
-	region := &Bounds{Name: Region, States: pol.States}
+func regionOf(c *control.Controller) *Bounds {
+	pol := c.Policy()
+	region := &Bounds{Name: Region, States: pol.States, shownBy: c}
 	for i, low := range pol.Region.Low {
 		region.Limits = append(region.Limits, problem.Interval{Low: low, High: pol.Region.High[i]})
 	}
@@ -71,7 +72,7 @@ type stillness struct {
 
 func newStillness(p *problem.Problem, t Thresholds) *stillness {
 	s := &stillness{
-		start: Bounds{NotAtStart, p.Model.States, p.StartBox()}, angles: p.Model.Angles,
+		start: Bounds{Name: NotAtStart, States: p.Model.States, Limits: p.StartBox()}, angles: p.Model.Angles,
 		anchor: make([]float64, len(p.Model.States)), band: p.Scales().State, needed: cmp.Or(t.StillTime, 0.5),
 	}
 	for i := range s.band {

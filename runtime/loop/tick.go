@@ -68,7 +68,7 @@ func NewTick(c Config) (*Tick, error) {
 	if c.Estimator == nil {
 		c.Estimator, c.Measurements = direct{}, n
 	}
-	c.Guards = append([]Guard{&Bounds{StateLimit, model.States, c.Problem.StateLimits}}, c.Guards...)
+	c.Guards = append([]Guard{limitsOf(c.Problem)}, c.Guards...)
 	k := &Tick{config: c, row: make([]float64, 1+n+m+1), last: -1, proposed: make([]float64, n)}
 	k.reckoner, _ = c.Estimator.(Reckoner)
 	k.canceller, _ = c.Estimator.(Canceller)
@@ -94,6 +94,9 @@ func (k *Tick) Halt() (err error) {
 	clear(k.frame.U)
 	return k.config.World.Halt()
 }
+
+// Controller returns the one that runs, for its goal to be set between steps.
+func (k *Tick) Controller() *control.Controller { return k.config.Controller }
 
 // Frame returns what the last step knew and did.
 func (k *Tick) Frame() *Frame { return &k.frame }

@@ -8,10 +8,12 @@ import (
 	"slices"
 
 	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/control"
 )
 
-// Case is the conditions of one run. Only Start is required. The controller knows
-// of none of the others.
+// Case is the conditions of one run. Only Start is required. Of the others, the
+// controller knows only the goal and the route.
 type Case struct {
 	Start      []float64
 	Params     []float64 // the true ones; nil means nominal
@@ -24,6 +26,11 @@ type Case struct {
 	Noise  []float64 // per state: the standard deviation of its sensor's white noise
 	Seed   uint64    // of the noise
 	Pushes []Push    // in order of time
+
+	// Goal or Route replaces the policy's own goal. The horizon then counts from the
+	// start of the last step to the last waypoint.
+	Goal  []float64
+	Route *control.Route
 
 	// Duration lengthens the run beyond the horizon and the hold.
 	Duration float64
@@ -62,6 +69,20 @@ func (c *Case) validate(p *problem.Problem) error {
 		return fmt.Errorf("the duration is %g s", c.Duration)
 	}
 	return err
+}
+
+func (c *Case) moves() bool { return c.Goal != nil || c.Route != nil }
+
+func (c *Case) checkGoals(pol *policy.Policy) error {
+	switch {
+	case c.Goal != nil && c.Route != nil:
+		return errors.New("it has both a goal and a route")
+	case c.Goal != nil:
+		return pol.CheckGoal(c.Goal)
+	case c.Route != nil:
+		return c.Route.Check(pol)
+	}
+	return nil
 }
 
 func checkVector(name string, values []float64, length int) error {

@@ -24,6 +24,7 @@ const (
 	TouchedObstacle Reason = "touched an obstacle"
 	Diverged        Reason = "the plant diverged"
 	Tripped         Reason = "a guard switched off"
+	Stalled         Reason = "did not reach a waypoint or a step in two horizons"
 	Unfinished      Reason = "switched off before the end of the hold" // only from a [Referee]
 )
 
@@ -36,6 +37,8 @@ type Outcome struct {
 	Success bool
 	Reason  Reason // empty on success
 	Fault   error  // what switched the outputs off, if anything did
+
+	Began float64 // when the last step to a moved goal did; the horizon counts from then
 
 	// At the horizon. A run that ended earlier has +Inf for the numbers, and its last state.
 	Cost     float64 // the running cost over the horizon, plus the terminal cost
@@ -58,11 +61,12 @@ type judge struct {
 	tick       *loop.Tick
 
 	// Of the present run.
-	record func(row []float64)
-	row    []float64
+	record           func(row []float64)
+	row              []float64
+	ticks, saturated int64
 }
 
-func newJudge(pol *policy.Policy, p *problem.Problem, believed *plant.Model) (*judge, error) {
+func newJudge(pol *policy.Policy, p *problem.Problem, believed *plant.Model, moving bool) (*judge, error) {
 	controller, err := control.New(pol, control.Settings{Rate: p.Rate, Model: believed})
 	if err != nil {
 		return nil, err
@@ -72,6 +76,10 @@ func newJudge(pol *policy.Policy, p *problem.Problem, believed *plant.Model) (*j
 	watch := p.Violation(x)
 	if _, constant := watch.Constant(); constant {
 		watch = nil
+	}
+	if moving {
+		x = relative(p, controller)
+		j.measure(x)
 	}
 	j.world = newWorld(p, p.Rate, pol.Rest, plant.StepperSettings{
 		Integrands: []*expr.Expr{cmp.Or(p.RunningCost(x, u), zero), expr.Dot(u, u)},
@@ -88,25 +96,54 @@ func newJudge(pol *policy.Policy, p *problem.Problem, believed *plant.Model) (*j
 func (j *judge) run(ctx context.Context, c *Case) Outcome {
 	j.record = c.Record
 	j.world.reset(c)
+	_ = j.controller.Begin(c.Goal, c.Route) // Trials has checked them
 	j.tick.Arm()
 	j.begin()
-	ticks, saturated, err := j.simulate(ctx, max(j.holdEnd, c.Duration))
-	j.outcome.Saturated = float64(saturated) / float64(max(1, ticks))
+	j.ticks, j.saturated = 0, 0
+	err := j.travel(ctx)
+	j.outcome.Began = float64(max(j.ticks-1, 0)) / j.controller.Rate()
+	if j.controller.Stalled() {
+		j.outcome.Reason = Stalled
+	} else if err == nil {
+		err = j.simulate(ctx, c.Duration)
+	}
+	j.outcome.Saturated = float64(j.saturated) / float64(max(1, j.ticks))
 	return j.verdict(j.stepper.Time, j.stepper.Worst, err)
 }
 
-// simulate ticks up to and including the time end. It stops the plant exactly at
-// the horizon, the end of the hold and the end, which may all lie between ticks.
-func (j *judge) simulate(ctx context.Context, end float64) (ticks, saturated int64, err error) {
+func (j *judge) running(ctx context.Context) bool { return j.stepper.Worst <= 0 && ctx.Err() == nil }
+
+func (j *judge) step() error {
+	if err := j.tick.Step(j.ticks, 0); err != nil {
+		return err
+	}
+	if j.ticks++; j.controller.Saturated() {
+		j.saturated++
+	}
+	return nil
+}
+
+// travel ticks until the controller has begun the last step to its last goal.
+func (j *judge) travel(ctx context.Context) (err error) {
+	for err == nil && j.controller.Travelling() && !j.controller.Stalled() && j.running(ctx) {
+		err = j.step()
+	}
+	return err
+}
+
+// simulate ticks through the hold, and up to and including the time end. It stops the plant
+// exactly at the horizon, the end of the hold and the end, which may all lie between ticks.
+func (j *judge) simulate(ctx context.Context, end float64) (err error) {
 	const atHorizon, atHoldEnd = 0, 1
-	stops, stop := [...]float64{j.problem.Goal.Horizon, j.holdEnd, end}, 0
-	rate := j.controller.Rate()
+	rate, began := j.controller.Rate(), j.outcome.Began
+	end = max(end, began+j.holdEnd)
+	stops, stop := [...]float64{began + j.problem.Goal.Horizon, began + j.holdEnd, end}, 0
 	due := control.Ticks(stops[stop], rate) // the first tick that is not before the stop
-	for n := int64(0); j.world.stepper.Worst <= 0 && ctx.Err() == nil; n++ {
-		t := float64(n) / rate
-		for n == due {
+	for err == nil && j.running(ctx) {
+		t := float64(j.ticks) / rate
+		for j.ticks >= due {
 			if err := j.world.advance(min(stops[stop], t)); err != nil {
-				return n, saturated, err
+				return err
 			}
 			switch stop {
 			case atHorizon:
@@ -117,21 +154,16 @@ func (j *judge) simulate(ctx context.Context, end float64) (ticks, saturated int
 				j.holding = false
 			default:
 				if math.Abs(t-end) < 1e-9*end { // the log ends with the last state
-					err = j.tick.Step(n, 0)
+					err = j.tick.Step(j.ticks, 0)
 				}
-				return n, saturated, err
+				return err
 			}
 			stop++
 			due = control.Ticks(stops[stop], rate)
 		}
-		if err := j.tick.Step(n, 0); err != nil {
-			return n, saturated, err
-		}
-		if ticks++; j.controller.Saturated() {
-			saturated++
-		}
+		err = j.step()
 	}
-	return ticks, saturated, nil
+	return err
 }
 
 // log passes on the tick's row, with the true state in place of the measured one.

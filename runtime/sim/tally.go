@@ -9,6 +9,7 @@ import (
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/plant"
 	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/runtime/control"
 )
 
 // tally keeps the score of a run, whoever drives it. Its times count from the run's start.
@@ -24,17 +25,23 @@ type tally struct {
 }
 
 func newTally(p *problem.Problem, holds bool) *tally {
-	x := p.Model.X
-	j := &tally{
-		problem: p,
-		miss:    ofState(p, p.Miss(x)),
-		arrival: ofState(p, p.Distance(x), cmp.Or(p.TerminalCost(x), expr.Const(0))),
-		holdEnd: p.Goal.Horizon,
-	}
-	if holds {
+	j := &tally{problem: p, holdEnd: p.Goal.Horizon}
+	if j.measure(p.Model.X); holds {
 		j.holdEnd += p.Goal.Hold
 	}
 	return j
+}
+
+// measure has the goal applied to x, an expression of the true state.
+func (j *tally) measure(x []*expr.Expr) {
+	p := j.problem
+	j.miss, j.arrival = ofState(p, p.Miss(x)), ofState(p, p.Distance(x), cmp.Or(p.TerminalCost(x), expr.Const(0)))
+}
+
+// relative returns the true state, relative to whatever goal the controller has at the time.
+func relative(p *problem.Problem, c *control.Controller) []*expr.Expr {
+	n := len(p.Model.X)
+	return (&expr.Func{In: n, Out: n, F: c.Relative}).Call(p.Model.X)
 }
 
 func ofState(p *problem.Problem, out ...*expr.Expr) *expr.Scalar {

@@ -26,8 +26,10 @@ func Trials(ctx context.Context, pol *policy.Policy, prob *problem.Problem, case
 	if err := canSimulate(prob); err != nil {
 		return nil, err
 	}
+	moving := false
 	for i := range cases {
-		if err := cases[i].validate(prob); err != nil {
+		moving = moving || cases[i].moves()
+		if err := cmp.Or(cases[i].validate(prob), cases[i].checkGoals(pol)); err != nil {
 			return nil, fmt.Errorf("run %d: %w", i+1, err)
 		}
 	}
@@ -44,7 +46,7 @@ func Trials(ctx context.Context, pol *policy.Policy, prob *problem.Problem, case
 			}
 		}()
 		var j *judge
-		if j, errs[worker] = newJudge(pol, prob, believed); j == nil {
+		if j, errs[worker] = newJudge(pol, prob, believed, moving); j == nil {
 			return
 		}
 		for i, ok := next(); ok; i, ok = next() {

@@ -71,8 +71,14 @@ func (v *verifier) compareLQR(ctx context.Context) error {
 		States: v.Model.States, Inputs: v.Model.Inputs, Rate: v.Rate, Low: v.Low, High: v.High, Slew: v.Slew, Rest: v.RestInput,
 		Delay: v.Delay, Horizon: v.Goal.Horizon, Hold: v.policy.Hold, Law: law, Goal: v.RestState, Problem: embedded.Source(v.Problem),
 	}
-	outcomes, err := sim.Trials(ctx, linear, v.Problem, v.cases[:min(lqrRuns, len(v.cases))])
-	v.result.LQR = compare(v.outcomes, outcomes)
+	cases, ours := v.plain[:min(lqrRuns, len(v.plain))], v.outcomes
+	if v.Goal.Range != nil { // the linear law knows only the file's own goal
+		if ours, err = v.try(ctx, cases); err != nil {
+			return err
+		}
+	}
+	outcomes, err := sim.Trials(ctx, linear, v.Problem, cases)
+	v.result.LQR = compare(ours, outcomes)
 	return err
 }
 

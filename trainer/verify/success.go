@@ -36,6 +36,8 @@ func (v *verifier) findSuccess(ctx context.Context) (err error) {
 	v.cases = exam.Cases(v.Problem, max(r.Runs, probeRuns), v.rng)
 	nominal := varied(v.cases[:probeRuns], func(_ int, c *sim.Case) { c.Params = nil })
 	v.cases = v.cases[:r.Runs]
+	v.plain = slices.Clone(v.cases)
+	exam.DrawGoals(v.Problem, v.policy.Goal, v.cases, v.rng)
 	all, err := v.try(ctx, slices.Concat(v.cases, pushed))
 	if err != nil {
 		return err

@@ -81,6 +81,7 @@ type verifier struct {
 	result   *Result
 
 	cases    []sim.Case
+	plain    []sim.Case // the same, before any were given goals from a range
 	outcomes []sim.Outcome
 	nominal  []recording // from the first starts, with nominal parameters
 	probes   []sim.Case  // those of them that succeed
@@ -105,6 +106,8 @@ func Run(ctx context.Context, pol *policy.Policy, p *problem.Problem, s Settings
 	switch {
 	case p.Model.F == nil:
 		return nil, errors.New("the problem has no plant.dynamics to simulate; verify against a model of the plant, with --problem")
+	case p.Goal.Range != nil && pol.Moves.SetPoints() == nil:
+		return nil, errors.New("the problem has a goal.range, but the policy was not trained over one")
 	case s.Runs < 0 || s.Runs > mostRuns:
 		return nil, fmt.Errorf("the number of runs is %d; it must be from 1 to %d", s.Runs, mostRuns)
 	}

@@ -17,6 +17,7 @@ const worstRuns = 5
 // Start is one of the worst runs.
 type Start struct {
 	State   map[string]float64 `json:"start"`
+	Goal    map[string]float64 `json:"goal,omitzero"`   // the set-points, where there is a goal.range
 	Params  map[string]float64 `json:"params,omitzero"` // those that are not nominal
 	Success bool               `json:"success"`
 	Outcome string             `json:"outcome"`
@@ -60,10 +61,17 @@ func (v *verifier) describe(c sim.Case, o sim.Outcome) Start {
 	default:
 		s.Outcome = fmt.Sprintf("fails: %s", o.Reason)
 	}
-	var from, params []string
+	var from, goal, params []string
 	assign := func(name string, value float64) string { return name + "=" + strconv.FormatFloat(value, 'g', -1, 64) }
 	for i, name := range v.Model.States {
 		s.State[name], from = c.Start[i], append(from, assign(name, c.Start[i]))
+	}
+	for _, span := range v.Goal.Range {
+		if s.Goal == nil {
+			s.Goal = map[string]float64{}
+		}
+		name := v.Model.States[span.State]
+		s.Goal[name], goal = c.Goal[span.State], append(goal, assign(name, c.Goal[span.State]))
 	}
 	for i, param := range v.Model.Params {
 		if c.Params[i] != param.Value {
@@ -78,7 +86,7 @@ func (v *verifier) describe(c sim.Case, o sim.Outcome) Start {
 		file = "./" + file
 	}
 	s.Command = "ebbctl sim " + quote(file)
-	for _, flag := range [][2]string{{"problem", v.settings.ProblemFile}, {"from", strings.Join(from, ",")}, {"param", strings.Join(params, ",")}} {
+	for _, flag := range [][2]string{{"problem", v.settings.ProblemFile}, {"from", strings.Join(from, ",")}, {"goal", strings.Join(goal, ",")}, {"param", strings.Join(params, ",")}} {
 		if flag[1] != "" {
 			s.Command += " --" + flag[0] + " " + quote(flag[1])
 		}

@@ -25,6 +25,30 @@ func Cases(p *problem.Problem, count int, rng *rand.Rand) []sim.Case {
 	return cases
 }
 
+// DrawGoals gives each case a goal from the problem's range, if it has one. The first cases
+// take the range's corners. Some begin at rest at another goal, as when the goal is changed.
+func DrawGoals(p *problem.Problem, home []float64, cases []sim.Case, rng *rand.Rand) {
+	const mostRests = 64
+	var rests [][]float64
+	for k := 0; k < len(cases) && p.Goal.Range != nil; k++ {
+		cases[k].Goal = slices.Clone(home)
+		for j, v := range p.SampleSetPoints(rng) {
+			span := p.Goal.Range[j]
+			if k < 1<<len(p.Goal.Range) {
+				v = []float64{span.Low, span.High}[k>>j&1]
+			}
+			cases[k].Goal[span.State] = v
+		}
+		if rng.Float64() < learn.AnotherGoal {
+			if len(rests) < mostRests {
+				x, _, _ := p.At(p.SampleSetPoints(rng)).Rest()
+				rests = append(rests, x)
+			}
+			cases[k].Start = rests[rng.IntN(len(rests))]
+		}
+	}
+}
+
 // Pushed draws the cases that widen a [Region]. Each knocks one state by up to its
 // scale during the first half of the run, and allows time to recover.
 func Pushed(s *learn.Study, rng *rand.Rand) []sim.Case {
@@ -65,8 +89,13 @@ func Summarise(p *problem.Problem, outcomes []sim.Outcome) policy.Test {
 	return t
 }
 
-// Region is the envelope of the runs that ended well, with a margin.
+// Region is [Swept] with a margin.
 func Region(s *learn.Study, plain, pushed []sim.Outcome) policy.Region {
+	return Widen(s, Swept(s, plain, pushed))
+}
+
+// Swept is the envelope of the runs that ended well.
+func Swept(s *learn.Study, plain, pushed []sim.Outcome) policy.Region {
 	region := policy.Region{Low: slices.Clone(s.RestState), High: slices.Clone(s.RestState)}
 	for k, o := range slices.Concat(plain, pushed) {
 		if o.Success || k >= len(plain) && !math.IsInf(o.Settled, 1) {
@@ -75,7 +104,7 @@ func Region(s *learn.Study, plain, pushed []sim.Outcome) policy.Region {
 			}
 		}
 	}
-	return Widen(s, region)
+	return region
 }
 
 // Widen adds a margin to an envelope, in place. Angles, and states that the dynamics are

@@ -20,7 +20,15 @@ func WhereRunsFail(s *learn.Study, cases []sim.Case, outcomes []sim.Outcome) str
 	for i, name := range s.Model.States {
 		measures = append(measures,
 			measure{"the start has " + name, func(c sim.Case) float64 { return c.Start[i] }},
-			measure{"the start's distance from the goal in " + name + " is", func(c sim.Case) float64 { return math.Abs(s.Offset(i, c.Start[i])) }})
+			measure{"the start's distance from the goal in " + name + " is", func(c sim.Case) float64 {
+				if c.Goal != nil {
+					return math.Abs(s.Offset(i, c.Start[i]-c.Goal[i]+s.RestState[i]))
+				}
+				return math.Abs(s.Offset(i, c.Start[i]))
+			}})
+	}
+	for _, span := range s.Goal.Range {
+		measures = append(measures, measure{"the goal has " + s.Model.States[span.State], func(c sim.Case) float64 { return c.Goal[span.State] }})
 	}
 	for i, param := range s.Model.Params {
 		measures = append(measures, measure{param.Name + " is", func(c sim.Case) float64 { return c.Params[i] }})

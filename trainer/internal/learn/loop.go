@@ -93,7 +93,7 @@ func (st *Student) NewLoop(c Course) *Loop {
 	l.state = slices.Concat(x, previous, flight, shift)
 	f, actual := s.Model.F, vector(nil)
 	if c.Smooth {
-		f = s.Smooth(f)
+		f = s.Balanced(s.Smooth(f))
 	}
 	if uncertain {
 		actual = params

@@ -12,6 +12,10 @@ import (
 // The margin is the given share of the room between rest and the boundary.
 func (s *Study) Intrusions(x vector, margin float64) vector {
 	var depths vector
+	var rests [][]float64
+	for _, at := range s.Rests() {
+		rests = append(rests, at.RestState)
+	}
 	intrude := func(clearance *expr.Expr, room, scale float64) {
 		// A goal on the boundary leaves no room for a margin, so the penalty starts at the boundary.
 		kept := margin * min(room, 2*scale)
@@ -19,17 +23,21 @@ func (s *Study) Intrusions(x vector, margin float64) vector {
 		depths = append(depths, expr.Max(depth, expr.Const(0)))
 	}
 	for i, limits := range s.StateLimits {
+		lowest, highest := math.Inf(1), math.Inf(-1)
+		for _, rest := range rests {
+			lowest, highest = min(lowest, rest[i]), max(highest, rest[i])
+		}
 		if limits.Low > math.Inf(-1) {
-			intrude(expr.Shift(x[i], -limits.Low), s.RestState[i]-limits.Low, s.StateScale[i])
+			intrude(expr.Shift(x[i], -limits.Low), lowest-limits.Low, s.StateScale[i])
 		}
 		if limits.High < math.Inf(1) {
-			intrude(expr.Shift(expr.Neg(x[i]), limits.High), limits.High-s.RestState[i], s.StateScale[i])
+			intrude(expr.Shift(expr.Neg(x[i]), limits.High), limits.High-highest, s.StateScale[i])
 		}
 	}
 	for _, obstacle := range s.Obstacles {
 		distance := obstacle.Distance(s.Model.X)
-		values := s.Sample(vector{distance}, slices.Concat([][]float64{s.RestState}, s.Probes))[0]
-		intrude(obstacle.Distance(x), max(values[0], 0), Typical(values))
+		values := s.Sample(vector{distance}, slices.Concat(rests, s.Probes))[0]
+		intrude(obstacle.Distance(x), max(slices.Min(values[:len(rests)]), 0), Typical(values))
 	}
 	return depths
 }

@@ -227,7 +227,7 @@ func (st *Student) Law() (policy.Law, error) {
 }
 
 // StateFeatures returns the states that matter as a network should see them:
-// each angle comes wrapped, and as its sine and cosine.
+// each angle comes wrapped, and as its sine and cosine. Any set-points follow.
 func (s *Session) StateFeatures() vector {
 	offsets := s.Offsets(s.Args.X)
 	features := Pick(offsets, s.Matters)
@@ -236,5 +236,5 @@ func (s *Session) StateFeatures() vector {
 			features = append(features, expr.Sin(offsets[i]), expr.Cos(offsets[i]))
 		}
 	}
-	return features
+	return append(features, s.Args.X[len(s.StateLimits):]...)
 }

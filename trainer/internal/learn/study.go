@@ -26,6 +26,9 @@ type Study struct {
 	// Probes are states and inputs, side by side, as a run might meet them.
 	Probes [][]float64
 
+	// Family is nil, except in the study that [Family.Study] returns.
+	Family *Family
+
 	schemes map[float64]scheme
 }
 
@@ -62,7 +65,9 @@ func (s *Study) draw(count int, rng *rand.Rand) [][]float64 {
 	starts := make([][]float64, count)
 	for i := range starts {
 		starts[i] = make([]float64, len(s.Model.States))
-		s.SampleStart(starts[i], rng)
+		if s.SampleStart(starts[i], rng); s.Family != nil {
+			s.Family.complete(starts[i], rng)
+		}
 	}
 	return starts
 }
@@ -85,7 +90,8 @@ func (s *Study) Offset(i int, value float64) float64 {
 
 // Offsets returns the wrapped distance of each state from rest.
 func (s *Study) Offsets(x vector) vector {
-	return algebra.Difference(x, expr.Consts(s.RestState), s.Model.Angles)
+	rest, _ := s.Resting(x)
+	return algebra.Difference(x, rest, s.Model.Angles)
 }
 
 // Tolerance returns how near to the goal state i must come, which is infinite if it is free.

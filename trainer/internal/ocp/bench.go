@@ -162,8 +162,12 @@ func (b *bench) sweepForward(active []int) (failed []int) {
 		copy(in[inModel], b.local.at(k))
 		for _, lane := range running {
 			if k >= b.slots[lane].steps { // past its end, a path follows the equilibrium's law
-				lanes.Scatter(in[inNominal], lane, b.task.Tail.X)
-				lanes.Scatter(in[inU], lane, b.task.Tail.U)
+				x, u := b.task.Tail.X, b.task.Tail.U
+				if rest := b.slots[lane].job.Rest; rest != nil {
+					x, u = rest[:len(x)], rest[len(x):]
+				}
+				lanes.Scatter(in[inNominal], lane, x)
+				lanes.Scatter(in[inU], lane, u)
 				lanes.Scatter(in[inModel], lane, b.solver.tailLocal)
 			}
 		}

@@ -15,6 +15,8 @@ type Job struct {
 	Start []float64
 	Guess Guess
 	Param []float64
+	// Rest, unless it is nil, is the job's own equilibrium in place of the Tail's: X, then U.
+	Rest []float64
 }
 
 // Solver solves one Task from many starts. It is not safe for concurrent use.

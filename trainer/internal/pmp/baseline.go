@@ -38,7 +38,7 @@ func LQR(s *learn.Study) (policy.Law, error) {
 		return policy.Law{}, err
 	}
 	args := policy.NewArgs(len(r.x), len(r.u))
-	output, err := expr.List(args.Flat(), expr.Substitute(r.action(r.K), r.x, args.X))
+	output, err := expr.List(args.Flat(), expr.Substitute(r.action, r.x, args.X))
 	return policy.Law{Output: output}, err
 }
 

@@ -71,7 +71,7 @@ func (r *regulator) integrator(t trials, level float64) (rate vector, limit []fl
 			limit[r.Matters[row]] = max(limit[r.Matters[row]], 8*math.Abs(z)*r.StateScale[r.Matters[row]])
 		}
 	}
-	fade := expr.Div(expr.Const(-gain), expr.Shift(expr.Sq(expr.Scale(1/reach, r.atRest(r.value())[0])), 1))
+	fade := expr.Div(expr.Const(-gain), expr.Shift(expr.Sq(expr.Scale(1/reach, r.atRest(r.value)[0])), 1))
 	moves := algebra.Times(algebra.Apply(algebra.Consts(lqr.Product(shift, bias)), r.atRest(r.errors()...)), learn.Pick(r.StateScale, r.Matters))
 	rate = algebra.Zeros(len(r.x))
 	for row, i := range r.Matters {

@@ -9,10 +9,11 @@ import (
 
 // library finds the paths that pass near a state, to serve as first guesses.
 type library struct {
-	model  *model
-	scale  []float64
-	points []point
-	places []float32 // where each point lies, with distances that respect scales and angles
+	model   *model
+	scale   []float64
+	entries []int // of z that tell places apart
+	points  []point
+	places  []float32 // where each point lies, with distances that respect scales and angles
 }
 
 type point struct {
@@ -23,7 +24,7 @@ type point struct {
 // newLibrary indexes the paths: all along them if the law is time-free, and otherwise at their first step.
 func newLibrary(m *model, scale []float64, paths []*ocp.Path, timed bool) *library {
 	const mostPoints = 24_000
-	l, total := &library{model: m, scale: scale}, 0
+	l, total := &library{model: m, scale: scale, entries: slices.Concat(m.matters, m.setPoints())}, 0
 	for _, p := range paths {
 		total += p.U.Len()
 	}
@@ -37,7 +38,7 @@ func newLibrary(m *model, scale []float64, paths []*ocp.Path, timed bool) *libra
 }
 
 func (l *library) place(dst []float32, z []float64) []float32 {
-	for _, i := range l.model.matters {
+	for _, i := range l.entries {
 		if l.model.angles[i] {
 			sin, cos := math.Sincos(z[i])
 			dst = append(dst, float32(sin/l.scale[i]), float32(cos/l.scale[i]))

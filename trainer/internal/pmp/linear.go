@@ -52,11 +52,16 @@ func (m *model) weights() *mat.Dense {
 }
 
 // quadratic returns ½eᵀPe, through the Cholesky factor, which halves the work.
-func quadratic(p *mat.Dense, e vector) *expr.Expr {
-	floor := expr.Consts(slices.Repeat([]float64{1e-14 * mat.Norm(p, 1)}, len(e)))
-	whitened := algebra.Apply(algebra.Transpose(algebra.Cholesky(algebra.Consts(p), floor)), e)
-	return expr.Scale(0.5, expr.Dot(whitened, whitened))
+func quadratic(p *mat.Dense, e vector) *expr.Expr { return halfSquare(algebra.Apply(whitener(p), e)) }
+
+// whitener returns the triangular W with WᵀW = P.
+func whitener(p *mat.Dense) matrix {
+	n, _ := p.Dims()
+	floor := expr.Consts(slices.Repeat([]float64{1e-14 * mat.Norm(p, 1)}, n))
+	return algebra.Transpose(algebra.Cholesky(algebra.Consts(p), floor))
 }
+
+func halfSquare(v vector) *expr.Expr { return expr.Scale(0.5, expr.Dot(v, v)) }
 
 // hurried returns the model with the state cost added that makes every mode of
 // the linear loop decay at least at the given rate: 2·rate·P, where P solves

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/mat"
+
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/internal/lqr"
@@ -23,6 +25,7 @@ type model struct {
 	scaleZ, scaleA []float64
 	matters        []int // the entries of z that matter
 	angles         []bool
+	nodes          []linearPlant // at those of a goal.range
 
 	running *expr.Expr // in z and a, without the penalties
 	typical float64    // its usual size
@@ -37,6 +40,13 @@ func newModel(s *learn.Study, running *expr.Expr) *model {
 		scaleZ: slices.Clone(s.StateScale), scaleA: slices.Clone(s.InputScale),
 		matters: slices.Clone(s.Matters), angles: slices.Clone(s.Model.Angles), byRate: make([]bool, len(s.Slew)),
 		running: running, typical: typicalCost(s, running),
+	}
+	for _, node := range s.Rests()[1:] {
+		a, b := node.Linearise(nil)
+		padA, padB := mat.NewDense(len(m.x), len(m.x), nil), mat.NewDense(len(m.x), len(m.u), nil)
+		padA.Copy(a)
+		padB.Copy(b)
+		m.nodes = append(m.nodes, linearPlant{padA, padB})
 	}
 	a, _ := s.ScaledLinear()
 	if slices.ContainsFunc(lqr.Eigenvalues(a), func(pole complex128) bool { return real(pole)*s.Goal.Horizon > 2 }) {
@@ -58,17 +68,21 @@ func newModel(s *learn.Study, running *expr.Expr) *model {
 		m.running = expr.Add(m.running, expr.Scale(0.15*math.Abs(ends[1]-ends[0])/(slew*slew), expr.Sq(m.a[j])))
 	}
 	// A trace of every square keeps the Riccati equation and each Newton step well posed.
-	offsets := slices.Concat(learn.Pick(algebra.Over(m.periodic(), m.scaleZ), m.matters), algebra.Over(algebra.Sub(m.a, expr.Consts(m.restA)), m.scaleA))
+	_, restA := m.rest()
+	offsets := slices.Concat(learn.Pick(algebra.Over(m.periodic(), m.scaleZ), m.matters), algebra.Over(algebra.Sub(m.a, restA), m.scaleA))
 	m.running = expr.Add(m.running, expr.Scale(1e-7*m.typical, expr.Dot(offsets, offsets)))
 	return m
 }
 
 // offsets returns the wrapped distance of z from rest.
-func (m *model) offsets() vector { return algebra.Difference(m.z, expr.Consts(m.restZ), m.angles) }
+func (m *model) offsets() vector {
+	rest, _ := m.rest()
+	return algebra.Difference(m.z, rest, m.angles)
+}
 
 // periodic is offsets with each angle's replaced by its sine.
 func (m *model) periodic() vector {
-	return append(periodicOffsets(m.Study, m.x), m.offsets()[len(m.x):]...)
+	return append(m.Recentre(periodicOffsets(m.Study, m.x)...), m.offsets()[len(m.x):]...)
 }
 
 // step returns z after h seconds, given the plant's flow over that time.
@@ -111,10 +125,13 @@ func (m *model) cost() ocp.Cost {
 func (m *model) cautious() ocp.Cost {
 	const share = 0.25
 	cost := m.cost()
+	_, rest := m.Resting(m.x)
 	for j, u := range m.u {
 		for _, limit := range []float64{m.Low[j], m.High[j]} {
 			if room := limit - m.RestInput[j]; m.reserve > 0 && math.Abs(room) > 0.01*m.InputScale[j] && !math.IsInf(room, 0) {
-				depth := expr.Shift(expr.Scale(1/(share*room), expr.Shift(u, -limit)), 1)
+				side := math.Copysign(1, room)
+				left := expr.Max(expr.Scale(side, expr.Sub(expr.Const(limit), rest[j])), expr.Const(0.01*m.InputScale[j]))
+				depth := expr.Shift(expr.Mul(expr.Div(expr.Const(side), expr.Scale(share, left)), expr.Shift(u, -limit)), 1)
 				cost.Squares = append(cost.Squares, expr.Scale(math.Sqrt(m.reserve*m.typical), expr.Max(depth, expr.Const(0))))
 			}
 		}
@@ -131,13 +148,14 @@ func (m *model) course(cost ocp.Cost) learn.Course {
 // atRest gives the ramped inputs and their rates their resting values, which leaves an expression of the plant's state.
 func (m *model) atRest(es ...*expr.Expr) vector {
 	vars := slices.Concat(m.z[len(m.x):], learn.Pick(m.a, m.ramped))
-	return expr.Substitute(es, vars, append(expr.Consts(m.restZ[len(m.x):]), algebra.Zeros(len(m.ramped))...))
+	rest, _ := m.rest()
+	return expr.Substitute(es, vars, append(rest[len(m.x):], algebra.Zeros(len(m.ramped))...))
 }
 
 // task returns the planning problem with steps of h seconds. Its end is for the caller to give.
 func (m *model) task(h float64) *ocp.Task {
 	t := &ocp.Task{
-		X: m.z, U: m.a, Next: m.next(m.Smooth(m.Model.F), h), Stage: m.cautious().Scaled(expr.Const(h)),
+		X: m.z, U: m.a, Next: m.next(m.Balanced(m.Smooth(m.Model.F)), h), Stage: m.cautious().Scaled(expr.Const(h)),
 		Angles: m.angles, StateScale: m.scaleZ, InputScale: m.scaleA,
 	}
 	t.Low, t.High = m.bounds(h)
@@ -151,7 +169,7 @@ func (m *model) shooter(h float64) *ocp.Shooter {
 	for _, j := range m.ramped {
 		low[j], high[j], u[j] = expr.Const(-m.Slew[j]), expr.Const(m.Slew[j]), expr.Clamp(u[j], m.Low[j], m.High[j])
 	}
-	rates := slices.Concat(m.Model.Bind(m.Smooth(m.Model.F), nil, u, nil), learn.Pick(m.a, m.ramped))
+	rates := slices.Concat(m.Model.Bind(m.Balanced(m.Smooth(m.Model.F)), nil, u, nil), learn.Pick(m.a, m.ramped))
 	offsets := learn.Pick(algebra.Over(m.offsets(), m.scaleZ), m.matters)
 	inside := expr.Min(expr.Neg(m.Violation(m.x)), expr.Sub(expr.Const(farthest*farthest*float64(len(offsets))), expr.Dot(offsets, offsets)))
 	return ocp.NewShooter(ocp.System{X: m.z, U: m.a, Rates: rates, Running: m.running, Low: low, High: high, Inside: inside}, h, 1)

@@ -44,9 +44,10 @@ type plan struct {
 func (p *planner) solve(ctx context.Context, plans []*plan, weights []float64) (gains int, err error) {
 	var jobs []ocp.Job
 	var owners []*plan
+	restOf := p.restOf()
 	for _, plan := range plans {
 		for _, guess := range plan.guesses {
-			jobs, owners = append(jobs, ocp.Job{Start: plan.start, Guess: guess}), append(owners, plan)
+			jobs, owners = append(jobs, ocp.Job{Start: plan.start, Guess: guess, Rest: restOf(plan.start)}), append(owners, plan)
 		}
 		plan.guesses = nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/ebbctl/ebbctl/internal/lqr"
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
@@ -18,6 +19,16 @@ func Train(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 	if timed, _ := Timed(s.Study); timed {
 		return trainTimed(ctx, s)
 	}
+	if s.Goal.Range == nil {
+		return trainSteady(ctx, s)
+	}
+	family, err := newFamily(s.Study)
+	if err != nil {
+		return learn.Draft{}, err
+	}
+	study, args := s.Study, s.Args
+	defer func() { s.Study, s.Args = study, args }()
+	s.Study, s.Args.X, s.Args.Target = family.Study(), slices.Concat(args.X, args.Target), nil
 	return trainSteady(ctx, s)
 }
 
@@ -54,6 +65,10 @@ func Stabilisable(s *learn.Study) bool {
 func Fits(s *learn.Study) (string, error) {
 	if s.Model.F == nil {
 		return "", errors.New("it needs plant.dynamics; without them, use the method recorded")
+	}
+	if s.Goal.Range != nil {
+		_, err := newFamily(s)
+		return "a time-free law u(x, goal) that blends into a linear one, which is scheduled over goal.range", err
 	}
 	timed, reason := Timed(s)
 	if timed {

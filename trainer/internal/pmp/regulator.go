@@ -17,9 +17,10 @@ import (
 // regulator is the linear law that holds the goal, designed for the sampled loop.
 type regulator struct {
 	*model
-	urgency float64 // the least decay rate that was asked of it; see hurried
-	problem lqr.Problem
-	lqr.Solution
+	urgency      float64 // the least decay rate that was asked of it; see hurried
+	problem      lqr.Problem
+	lqr.Solution // at the file's own goal
+	linearLaw
 }
 
 func newRegulator(base *model, urgency float64) (*regulator, error) {
@@ -31,16 +32,9 @@ func newRegulator(base *model, urgency float64) (*regulator, error) {
 	if r.Solution, err = r.problem.Discrete(); err != nil {
 		return nil, err
 	}
+	r.linearLaw = m.schedule(r.Solution, m.Period())
 	return r, nil
 }
-
-// action returns the linear law with the given gain.
-func (r *regulator) action(gain *mat.Dense) vector {
-	return algebra.Sub(expr.Consts(r.restA), algebra.Times(algebra.Apply(algebra.Consts(gain), r.errors()), r.scaleA))
-}
-
-// value returns the cost to go under the linear law.
-func (r *regulator) value() *expr.Expr { return quadratic(r.P, r.errors()) }
 
 // trials are what a regulator is tried on.
 type trials struct {
@@ -61,7 +55,12 @@ func (m *model) newTrials(s *learn.Session) trials {
 	for range 16 {
 		if params := s.DrawParams(); params != nil {
 			t.plants = append(t.plants, m.linearPlant(params))
-			t.drifts = append(t.drifts, expr.Eval(model.Bind(smooth, nil, nil, expr.Consts(params)), vars, rest))
+			rates, at := smooth, rest
+			if s.Family != nil { // a mass that is wrong does not show where gravity has no lever
+				x, u := s.Family.RestAt(s.SampleSetPoints(s.Rand))
+				rates, at = model.F, slices.Concat(x, u)
+			}
+			t.drifts = append(t.drifts, expr.Eval(model.Bind(rates, nil, nil, expr.Consts(params)), vars, at))
 		}
 		// A hair from rest, only a sign can tell the exact rates from the frictionless ones.
 		near := slices.Clone(rest)
@@ -85,12 +84,18 @@ func (r *regulator) offset(drift []float64) []float64 {
 // within tolerance from the given time on, and that friction cannot stop it outside.
 func (r *regulator) shortfall(t trials, seconds float64) float64 {
 	miss, worst, weights := r.missOf(), 0.0, r.weights()
-	for i, p := range t.plants {
-		closed := r.sample(p, weights, r.Period()).Closed(r.K)
+	for i, p := range slices.Concat(r.nodes, t.plants) {
+		sampled, gain := r.sample(p, weights, r.Period()), r.K
+		if i < len(r.nodes) {
+			if design, err := sampled.Discrete(); err == nil {
+				gain = design.K
+			}
+		}
+		closed := sampled.Closed(gain)
 		if radius := lqr.Radius(closed); radius >= 1 {
 			return 1e100 * radius
 		}
-		if i > 0 { // the other plants have the whole horizon
+		if i > len(r.nodes) { // the other plants have the whole horizon
 			seconds = max(seconds, 0.9*(r.Goal.Horizon-r.Delay))
 		}
 		for _, later := range []float64{1, 1.05, 1.15} { // an oscillation may pass through zero at any one time
@@ -208,25 +213,34 @@ func (m *model) levelSet(s *learn.Session, p *mat.Dense, level float64, count in
 
 // linearLevel returns the level of ½eᵀPe within which the plant is linear
 // enough: the clipped linear law's true cost is within 5 % of that value.
-func (r *regulator) linearLevel(s *learn.Session, t trials, h float64, design lqr.Solution) float64 {
-	const groups = 4
+func (r *regulator) linearLevel(s *learn.Session, t trials, h float64, design lqr.Solution, law linearLaw) float64 {
 	var values []float64
 	for _, e := range t.starts {
 		values = append(values, floats.Dot(e, lqr.Apply(design.P, e))/2)
 	}
 	level := max(learn.Quantile(0.5, values), 1e-3*r.typical*h) / 16
+	for _, at := range r.Rests() {
+		level = r.linearBelow(s, at, level, h, design, law)
+	}
+	return level
+}
 
+// linearBelow halves a level until the plant is linear enough within it, around one point of rest.
+func (r *regulator) linearBelow(s *learn.Session, at *learn.Study, level, h float64, design lqr.Solution, law linearLaw) float64 {
+	const groups = 4
 	low, high := r.bounds(h)
-	action := r.action(design.K)
+	action := slices.Clone(law.action)
 	for j := range action {
 		action[j] = expr.Min(expr.Max(action[j], low[j]), high[j])
 	}
-	step := expr.Substitute(append(r.next(s.Frictionless(s.Model.F), h), expr.Scale(h, r.cost().Value())), r.a, action)
-	value := expr.Substitute(vector{quadratic(design.P, r.errors())}, r.z, step[:len(r.z)])
+	step := expr.Substitute(append(r.next(s.Balanced(at.Frictionless(s.Model.F)), h), expr.Scale(h, r.cost().Value())), r.a, action)
+	value := expr.Substitute(vector{law.value}, r.z, step[:len(r.z)])
 	machine := expr.Compile(matrix{r.z}, matrix{step[:len(r.z)], step[len(r.z):], value}).NewBatch()
 	for range 40 {
 		wrong := 0
-		for states := range slices.Chunk(r.levelSet(s, design.P, level, groups*expr.Lanes), expr.Lanes) {
+		all := r.levelSet(s, design.P, level, groups*expr.Lanes)
+		r.move(all, law.value, level, func() []float64 { return s.Family.SetPointsOf(at.RestState) })
+		for states := range slices.Chunk(all, expr.Lanes) {
 			for lane, z := range states {
 				lanes.Scatter(machine.In[0], lane, z)
 			}

@@ -45,7 +45,8 @@ func (t *teacher) mark(ctx context.Context) (marks, error) {
 		return marks{}, err
 	}
 	// A path sums its cost at the beginning of each step, and a run by the trapezoid rule.
-	overhang := t.measure(expr.Scale(t.h/2, expr.Substitute(vector{t.running}, t.a, expr.Consts(t.restA))[0]))
+	_, restA := t.rest()
+	overhang := t.measure(expr.Scale(t.h/2, expr.Substitute(vector{t.running}, t.a, restA)[0]))
 	charge := expr.Compile(matrix{t.z, t.a}, matrix{{expr.Sub(t.cautious().Value(), t.cost().Value())}}).NewScalar()
 	var m marks
 	excess, total := map[*plan]float64{}, 0.0

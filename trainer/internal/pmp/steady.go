@@ -27,10 +27,11 @@ const longestPath = 3
 func newSteady(ctx context.Context, s *learn.Session, r *regulator, t trials) (*steady, error) {
 	ticks, coarse := r.planningStep(t)
 	h := float64(ticks) * r.Period()
-	d := &steady{regulator: r, level: r.linearLevel(s, t, h, coarse)}
+	law := r.schedule(coarse, h)
+	d := &steady{regulator: r, level: r.linearLevel(s, t, h, coarse, law)}
 	s.Tracef("urgency %.3g /s, planning step %d ticks, linear below %.3g", r.urgency, ticks, d.level)
 
-	task, value := r.task(h), quadratic(coarse.P, r.errors())
+	task, value := r.task(h), law.value
 	task.Terminal, task.Steps = ocp.Cost{Smooth: value}, int(longestPath*r.Goal.Horizon/h)+1
 	task.Tail = &ocp.Tail{X: r.restZ, U: r.restA, Arrived: expr.Sub(expr.Const(d.level/8), value)}
 	p := &planner{model: r.model, session: s, solver: ocp.NewSolver(task), ticks: ticks, substeps: r.substeps(t, ticks), h: h}
@@ -39,9 +40,11 @@ func newSteady(ctx context.Context, s *learn.Session, r *regulator, t trials) (*
 	p.solver.Iterations, p.solver.Tolerance = 60, 1e-4
 
 	// Near the goal the costate is Px, so the extremals that end there are known.
-	slope := r.measure(expr.Gradient(r.value(), r.z)...)
+	slope := r.measure(expr.Gradient(r.value, r.z)...)
 	var seeds []ocp.Seed
-	for _, z := range r.levelSet(s, coarse.P, d.level/10, 1024) {
+	ends := r.levelSet(s, coarse.P, d.level/10, 1024)
+	r.move(ends, value, d.level/10, func() []float64 { return s.SampleSetPoints(s.Rand) })
+	for _, z := range ends {
 		seeds = append(seeds, ocp.Seed{X: z, Costate: slices.Clone(slope(z)), ToGo: d.level / 10})
 	}
 	shots, err := r.shooter(h).Shoot(ctx, seeds, int(r.Goal.Horizon/h))
@@ -49,8 +52,9 @@ func newSteady(ctx context.Context, s *learn.Session, r *regulator, t trials) (*
 		return nil, err
 	}
 	p.shots, p.plans = newLibrary(r.model, r.scaleZ, shots, false), p.fresh(pilotStarts)
+	restOf := r.restOf()
 	for _, plan := range p.plans {
-		plan.guesses = []ocp.Guess{{X: ocp.Rows{Width: len(r.z), Data: r.restZ}, U: ocp.Rows{Width: len(r.a)}}}
+		plan.guesses = []ocp.Guess{{X: ocp.Rows{Width: len(r.z), Data: restOf(plan.start)[:len(r.z)]}, U: ocp.Rows{Width: len(r.a)}}}
 	}
 	if err := p.suggest(ctx, p.plans, p.shots, true); err != nil {
 		return nil, err
@@ -100,7 +104,7 @@ func designSteady(ctx context.Context, s *learn.Session, m *model, t trials, sec
 
 // lesson returns the law's form, and how its runs are scored.
 func (d *steady) lesson(s *learn.Session) lesson {
-	linear, value := d.inLaw(s, d.action(d.K)...), d.inLaw(s, d.value())[0]
+	linear, value := d.inLaw(s, d.action...), d.inLaw(s, d.value)[0]
 	share := expr.Clamp(expr.Scale(1/(0.75*d.level), expr.Sub(expr.Const(d.level), value)), 0, 1)
 	// The linear law's action is a ready-made feature: it is the combination of states that matters most.
 	hints := algebra.Map(len(linear), func(j int) *expr.Expr {
@@ -110,7 +114,7 @@ func (d *steady) lesson(s *learn.Session) lesson {
 	if d.Uncertain() {
 		safe /= 16
 	}
-	toGo := d.atRest(d.value())[0]
+	toGo := d.atRest(d.value)[0]
 	return lesson{
 		form: learn.Form{
 			Features: append(d.features(s), hints...), ByRate: d.byRate,
@@ -128,7 +132,7 @@ func trainSteady(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 	if err != nil {
 		return learn.Draft{}, err
 	}
-	m := newModel(s.Study, centre(s.Study, cost))
+	m := newModel(s.Study, s.Recentre(centre(s.Study, cost))[0])
 	t := m.newTrials(s)
 	plain, err := newRegulator(m, 0)
 	if err != nil {
@@ -163,8 +167,9 @@ func trainSteady(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 	}
 	law, err := teach(ctx, d.planner, l)
 	if err == nil && integral {
-		law.IntegralLimit = l.integralLimit
-		law.Integral, err = learn.Listing(m.x, l.integral)
+		n := len(m.x) - len(m.setPoints())
+		law.IntegralLimit = l.integralLimit[:n]
+		law.Integral, err = learn.Listing(m.x, l.integral[:n])
 	}
 	return learn.Draft{Law: law, Cost: derived}, err
 }

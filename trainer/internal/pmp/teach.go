@@ -82,6 +82,9 @@ func (t *teacher) begin(ctx context.Context) error {
 	for i := range spread.State {
 		spread.State[i] *= 0.1
 	}
+	for _, i := range t.setPoints() { // a label keeps the goal of its path
+		spread.State[i] *= 1e-6
+	}
 	t.labeller, t.weight = ocp.NewLabeller(t.solver.Task(), spread), t.newWeight()
 	if err := t.extend(ctx, t.fresh(t.roundStarts())); err != nil {
 		return err

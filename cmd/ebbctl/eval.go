@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,7 @@ import (
 
 func evalCommand() *cobra.Command {
 	var run bool
+	var goals cli.GoalFlags
 	cmd := &cobra.Command{
 		Use:   "eval POLICY",
 		Short: "Turn a CSV of states on standard input into a CSV of inputs",
@@ -30,11 +32,18 @@ is waiting, so a simulator in any language can drive the policy through a pipe.`
 			if err != nil {
 				return err
 			}
+			if goals.Waypoints != "" && !run {
+				return errors.New("--waypoints needs --run, since the bare law has no memory")
+			}
+			goal, route, err := goals.Read(p, os.ReadFile)
+			if err != nil {
+				return err
+			}
 			var law rowLaw
 			if run {
-				law, err = deployedLaw(p, cmd.ErrOrStderr())
+				law, err = deployedLaw(p, goal, route, cmd.ErrOrStderr())
 			} else {
-				law, err = bareLaw(p)
+				law, err = bareLaw(p, goal)
 			}
 			if err != nil {
 				return fmt.Errorf("%s: %w", args[0], err)
@@ -43,13 +52,17 @@ is waiting, so a simulator in any language can drive the policy through a pipe.`
 		},
 	}
 	cmd.Flags().BoolVar(&run, "run", false, "be the deployed controller: one row a tick, and a new run whenever t does not increase")
+	goals.AddTo(cmd)
 	return cmd
 }
 
 type rowLaw func(u []float64, t float64, x []float64) error
 
-func bareLaw(p *policy.Policy) (rowLaw, error) {
+func bareLaw(p *policy.Policy, goal []float64) (rowLaw, error) {
 	e, err := p.NewEvaluator()
+	if err == nil && goal != nil {
+		e.Aim(goal)
+	}
 	return func(u []float64, t float64, x []float64) error {
 		if e.Eval(u, t, x); slices.ContainsFunc(u, math.IsNaN) {
 			return control.ErrInput
@@ -58,8 +71,11 @@ func bareLaw(p *policy.Policy) (rowLaw, error) {
 	}, err
 }
 
-func deployedLaw(p *policy.Policy, warnings io.Writer) (rowLaw, error) {
+func deployedLaw(p *policy.Policy, goal []float64, route *control.Route, warnings io.Writer) (rowLaw, error) {
 	c, err := control.New(p, control.Settings{})
+	if err == nil {
+		err = c.Begin(goal, route)
+	}
 	last, warned := math.Inf(1), false
 	return func(u []float64, t float64, x []float64) error {
 		if t <= last {

@@ -12,7 +12,7 @@ import (
 // A simulator sends a row only when it has the answer to the last.
 func TestEvalAnswersEachRowBeforeTheNext(t *testing.T) {
 	p := policytest.Formula(t, policytest.Example(t, "pendulum"), "theta/4")
-	law, err := bareLaw(p)
+	law, err := bareLaw(p, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -44,8 +45,19 @@ func policyJSON(p *policy.Policy) map[string]any {
 		"slew": cli.Named(p.Inputs, p.Slew), "rest": cli.Named(p.Inputs, p.Rest),
 		"timed": p.Law.Timed, "integral": p.Law.Integral != nil, "layers": layers, "activation": activation,
 		"region": map[string]any{"low": cli.Named(p.States, p.Region.Low), "high": cli.Named(p.States, p.Region.High)},
+		"moves":  movesJSON(p),
 		"test":   testJSON(p.Test),
 	}
+}
+
+func movesJSON(p *policy.Policy) map[string]any {
+	moves := map[string]any{}
+	for i, m := range p.Moves.States {
+		if m.Kind != policy.Stay {
+			moves[p.States[i]] = map[string]any{"kind": m.Kind, "low": cli.Number(m.Low), "high": cli.Number(m.High)}
+		}
+	}
+	return moves
 }
 
 func testJSON(t policy.Test) map[string]any {
@@ -70,6 +82,17 @@ func describePolicy(w io.Writer, p *policy.Policy) {
 		fmt.Fprintf(w, "derived cost\t%s\n", p.Cost)
 	}
 	fmt.Fprintf(w, "test\t%s\n", testSummary(p.Test))
+	var moves []string
+	for i, m := range p.Moves.States {
+		if math.IsInf(m.Low, 0) && math.IsInf(m.High, 0) {
+			moves = append(moves, "any "+p.States[i])
+		} else if m.Low < m.High {
+			moves = append(moves, fmt.Sprintf("%s from %.6g to %.6g", p.States[i], m.Low, m.High))
+		}
+	}
+	if moves != nil {
+		fmt.Fprintf(w, "other goals\t%s\n", strings.Join(moves, ", "))
+	}
 
 	cell := func(values []float64, i int) string {
 		if i >= len(values) || math.IsInf(values[i], 0) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,6 +22,7 @@ import (
 func simCommand() *cobra.Command {
 	var (
 		plant            cli.PlantFlags
+		goals            cli.GoalFlags
 		logPath, changed string
 		duration         time.Duration
 	)
@@ -29,7 +31,7 @@ func simCommand() *cobra.Command {
 		Short: "Simulate one run, and say whether it succeeds",
 		Args:  cli.Args(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := cli.KeepInput(logPath, args[0], changed); err != nil {
+			if err := cli.KeepInput(logPath, args[0], changed, goals.Waypoints); err != nil {
 				return err
 			}
 			pol, prob, err := cli.LoadPolicy(args[0], changed)
@@ -38,6 +40,9 @@ func simCommand() *cobra.Command {
 			}
 			c, err := plant.Case(prob, pol.Goal)
 			if err != nil {
+				return err
+			}
+			if c.Goal, c.Route, err = goals.Read(pol, os.ReadFile); err != nil {
 				return err
 			}
 			c.Duration = duration.Seconds()
@@ -51,6 +56,7 @@ func simCommand() *cobra.Command {
 		},
 	}
 	plant.AddTo(cmd)
+	goals.AddTo(cmd)
 	cmd.Flags().StringVar(&logPath, "log", "", "write the run to this CSV `file`")
 	cmd.Flags().StringVar(&changed, "problem", "", "simulate this problem `file` instead of the policy's own")
 	cmd.Flags().DurationVar(&duration, "duration", 0, "go on until this time, such as 30s, if it is past the horizon and the hold")
@@ -97,7 +103,7 @@ func reportOutcome(cmd *cobra.Command, p *problem.Problem, start []float64, o si
 			fmt.Fprint(w, "result\tsuccess\n")
 		}
 		fmt.Fprintf(w, "start\t%s\n", cli.Pairs(states, start))
-		fmt.Fprintf(w, "at %.6g s\t%s\n", min(o.Duration, p.Goal.Horizon), cli.Pairs(states, o.Final))
+		fmt.Fprintf(w, "at %.6g s\t%s\n", min(o.Duration, o.Began+p.Goal.Horizon), cli.Pairs(states, o.Final))
 		for _, line := range []struct {
 			format string
 			value  float64

@@ -14,6 +14,7 @@ func main() {
 		disarmCommand(),
 		statusCommand(),
 		watchCommand(),
+		goalCommand(),
 		swapCommand(),
 		doctorCommand(),
 		safeCommand(),

@@ -33,6 +33,7 @@ const maxRate = 1e6
 type runFlags struct {
 	supervise.Settings
 	plant  cli.PlantFlags
+	task   taskFlags
 	core   int
 	worlds []world
 	names  []string // of the flags that choose them
@@ -47,6 +48,7 @@ func runCommand(kinds func(*cli.PlantFlags) []world) *cobra.Command {
 	}
 	cmd.Use = fmt.Sprintf("run POLICY (--%s)", strings.Join(f.names, " | --"))
 	f.plant.AddTo(cmd)
+	f.task.addTo(cmd)
 	flags := cmd.Flags()
 	flags.Float64Var(&f.Rate, "rate", 0, "tick at this many `Hz` (default: the policy's rate)")
 	flags.DurationVar(&f.Duration, "duration", 0, "stop after this time, such as 5s (default: at Ctrl-C)")
@@ -63,16 +65,16 @@ func runCommand(kinds func(*cli.PlantFlags) []world) *cobra.Command {
 func (f *runFlags) run(cmd *cobra.Command, args []string) error {
 	f.Policy, f.Notices = args[0], cmd.ErrOrStderr()
 	w, err := f.check(cmd)
-	if err = cmp.Or(err, cli.KeepInput(f.Log, f.Policy)); err != nil {
+	if err = cmp.Or(err, f.task.check(f.Duration), cli.KeepInput(f.Log, f.Policy, f.task.Waypoints)); err != nil {
 		return err
 	}
 	if supervise.IsLoop() {
-		if err := supervise.Loop(w); err != nil {
+		if err := supervise.Loop(tasked{w, &f.task}); err != nil {
 			return cli.Failed("%w", err)
 		}
 		return nil
 	}
-	status, err := supervise.Run(cmd.Context(), w, f.Settings)
+	status, err := supervise.Run(cmd.Context(), tasked{w, &f.task}, f.Settings)
 	if status == nil {
 		return err
 	}

@@ -46,6 +46,9 @@ func writeSummary(w io.Writer, s *supervise.Status) {
 		outputs = "off, and waiting to arm"
 	}
 	fmt.Fprintf(w, "policy\t%q on %s\noutputs\t%s\n", s.Policy, s.World, outputs)
+	if s.Goal != nil {
+		fmt.Fprintf(w, "goal\t%s\n", describeGoal(s))
+	}
 	if s.Trip != nil {
 		fmt.Fprintf(w, "fault\t%v\n", s.Trip)
 	}

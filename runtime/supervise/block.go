@@ -33,6 +33,7 @@ type block struct {
 	signal    atomic.Uint32 // that ended the loop
 	ended     atomic.Bool   // in order, and with the outputs halted
 	stats     loop.Stats    // exact once the loop has ended; until then, good enough to show
+	course    course        // likewise
 }
 
 // text is a message of bounded length.

@@ -29,12 +29,14 @@ func (s *supervisor) answer(ctx context.Context, r *Request) error {
 			return s.armWhenReady(ctx, from)
 		}
 		return s.arm(ctx, from, false)
+	case "goal":
+		return s.setGoal(r.Goal)
 	case "disarm":
 		return s.disarm()
 	case "swap":
 		return s.swap(r.Policy)
 	}
-	return suggest.Unknown("command", r.Command, []string{"status", "arm", "disarm", "swap"})
+	return suggest.Unknown("command", r.Command, []string{"status", "arm", "disarm", "goal", "swap"})
 }
 
 // greet says how a run on real outputs begins, and arms it if it was told to.

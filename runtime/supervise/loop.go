@@ -138,6 +138,7 @@ func (t *ticker) run() error {
 func (t *ticker) attend(fault error) error {
 	m, armed := t.memory, t.memory.armed.Load()
 	m.loopPulse.Add(1)
+	t.publishGoal()
 	if silence := t.supervisor.listen(clock.Now()); armed && fault == nil && silence >= t.settings.Timeout {
 		fault = t.tick.Trip(errUnwatched)
 	}

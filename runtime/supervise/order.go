@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"errors"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +17,8 @@ const (
 	check verb = iota // whether it is ready to arm
 	arm
 	disarm
-	swap // to the policy that came through the pipe
+	swap    // to the policy that came through the pipe
+	setGoal // to the values, of which NaN leaves an entry as it is
 )
 
 // maxValues is far more than a plant has states.
@@ -68,6 +70,7 @@ func (t *ticker) takeOrder() {
 	}
 	o.refusal.set(t.obey(o.verb, values))
 	t.memory.armed.Store(t.tick.Frame().Armed)
+	t.publishGoal()
 	o.done.Store(number)
 }
 
@@ -79,6 +82,14 @@ func (t *ticker) obey(v verb, values []float64) error {
 			t.failure = loop.Faultf(loop.WorldError, "%w", err)
 			return err
 		}
+	case v == setGoal:
+		c := t.tick.Controller()
+		for i, present := range c.Goal() {
+			if math.IsNaN(values[i]) {
+				values[i] = present
+			}
+		}
+		return c.SetGoal(values)
 	case v == swap:
 		return t.tick.Replace(t.replacement.Swap(nil))
 	case t.settings.Simulated && !t.tick.Frame().Armed:

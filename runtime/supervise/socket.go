@@ -18,11 +18,12 @@ import (
 
 // Request is one line of JSON to a supervisor's socket.
 type Request struct {
-	Command string `json:"command"` // status, arm, disarm or swap
+	Command string `json:"command"` // status, arm, disarm, goal or swap
 
 	Rows      bool               `json:"rows,omitempty"`       // the reply's trip is to have its rows
 	From      map[string]float64 `json:"from,omitempty"`       // arm: the dead-reckoned states; others are 0
 	WhenReady bool               `json:"when_ready,omitempty"` // arm: wait, while the connection is open
+	Goal      map[string]float64 `json:"goal,omitempty"`       // goal: the entries that change
 	Policy    []byte             `json:"policy,omitempty"`     // swap: the file's contents
 }
 

@@ -33,6 +33,11 @@ type Status struct {
 	States []Value       `json:"states"`
 	Inputs []Value       `json:"inputs"`
 
+	Goal      []Value `json:"goal,omitempty"`      // the states whose goal can move, and how far
+	Waypoint  int32   `json:"waypoint,omitempty"`  // that is the goal, from 1
+	Waypoints int32   `json:"waypoints,omitempty"` // in the route
+	Arrived   bool    `json:"arrived"`             // armed, and within tolerance of the last goal
+
 	Timing
 	Dropped int64    `json:"dropped_rows"`
 	Lacks   []string `json:"lacks,omitempty"` // what the loop was refused, and how to allow it
@@ -149,10 +154,12 @@ func (s *supervisor) status() *Status {
 	}
 	for i, limit := range prob.StateLimits {
 		if len(pol.Region.Low) > 0 && !s.settings.Simulated {
-			limit.Low, limit.High = max(limit.Low, pol.Region.Low[i]), min(limit.High, pol.Region.High[i])
+			shift := s.memory.course.shift[i]
+			limit.Low, limit.High = max(limit.Low, pol.Region.Low[i]+shift), min(limit.High, pol.Region.High[i]+shift)
 		}
 		status.States = append(status.States, value(1+i, limit.Low, limit.High))
 	}
+	s.memory.course.describe(status, pol)
 	for i := range pol.Inputs {
 		status.Inputs = append(status.Inputs, value(1+len(pol.States)+i, pol.Low[i], pol.High[i]))
 	}

@@ -24,7 +24,7 @@ func (s *supervisor) swap(file []byte) error {
 	s.ordering.Lock()
 	defer s.ordering.Unlock()
 	if err := s.order(swap, nil); err != nil {
-		return fmt.Errorf("the present state would trip it: %w", err)
+		return fmt.Errorf("it cannot take over from the present state and goal: %w", err)
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

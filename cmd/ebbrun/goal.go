@@ -1,0 +1,68 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ebbctl/ebbctl/internal/cli"
+	"github.com/ebbctl/ebbctl/runtime/supervise"
+)
+
+func goalCommand() *cobra.Command {
+	var wait bool
+	cmd := &cobra.Command{Use: "goal [x=1,y=2]", Short: "Move the goal of a running loop, or show it"}
+	cmd.Flags().BoolVar(&wait, "wait", false, "return once the robot has arrived; fail if the outputs are off before")
+	return clientCommand(cli.WithJSON(cmd), func(c *client, args []string) error {
+		ask := supervise.Request{Command: "status"}
+		status, err := c.ask(cmd.Context(), ask)
+		if err == nil && len(args) > 0 {
+			status, err = c.moveGoal(status, args)
+		}
+		for err == nil && wait && !status.Arrived {
+			if status.Trip != nil {
+				return cli.Failed("%w", status.Trip)
+			} else if !status.Armed && !status.Waiting {
+				return cli.Failed("the outputs are off, so the robot will not arrive")
+			}
+			time.Sleep(50 * time.Millisecond)
+			status, err = c.ask(cmd.Context(), ask)
+		}
+		if err != nil {
+			return err
+		}
+		return c.confirm(status, describeGoal(status))
+	})
+}
+
+func (c *client) moveGoal(status *supervise.Status, args []string) (*supervise.Status, error) {
+	states, _ := split(status.States)
+	values := slices.Repeat([]float64{math.NaN()}, len(states))
+	if err := cli.Assign(values, states, "goal", args); err != nil {
+		return nil, err
+	}
+	r := supervise.Request{Command: "goal", Goal: map[string]float64{}}
+	for i, v := range values {
+		if !math.IsNaN(v) {
+			r.Goal[states[i]] = v
+		}
+	}
+	return c.ask(c.cmd.Context(), r)
+}
+
+func describeGoal(s *supervise.Status) string {
+	line := cli.Pairs(split(s.Goal))
+	if s.Goal == nil {
+		line = "the policy's own, which cannot move"
+	}
+	if s.Waypoints > 0 {
+		line += fmt.Sprintf(" (waypoint %d of %d)", s.Waypoint, s.Waypoints)
+	}
+	if s.Arrived {
+		line += "; arrived"
+	}
+	return line
+}

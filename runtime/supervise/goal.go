@@ -1,0 +1,61 @@
+package supervise
+
+import (
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/ebbctl/ebbctl/internal/suggest"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/loop"
+	"github.com/ebbctl/ebbctl/runtime/record"
+)
+
+// course is where the controller is going, for the supervisor to show.
+type course struct {
+	goal                [maxValues]float64
+	shift               [maxValues]float64 // of the trained region
+	waypoint, waypoints int32
+	arrived             bool
+}
+
+// publishGoal does not allocate or block.
+func (t *ticker) publishGoal() {
+	c, f, course := t.tick.Controller(), t.tick.Frame(), &t.memory.course
+	copy(course.goal[:], c.Goal())
+	for i, shown := range c.Shown(f.X) {
+		course.shift[i] = f.X[i] - shown
+	}
+	number, of := c.Waypoint()
+	course.waypoint, course.waypoints, course.arrived = int32(number), int32(of), f.Armed && c.Arrived(f.X)
+}
+
+// describe adds the course to a status that has its states.
+func (c *course) describe(status *Status, pol *policy.Policy) {
+	status.Waypoint, status.Waypoints, status.Arrived = c.waypoint, c.waypoints, c.arrived
+	for i, m := range pol.Moves.States {
+		if m.Kind != policy.Stay {
+			state := status.States[i]
+			status.Goal = append(status.Goal, Value{state.Name, state.Unit, record.Number(c.goal[i]), record.Number(m.Low), record.Number(m.High)})
+		}
+	}
+}
+
+// setGoal changes the named entries of the goal at a tick boundary, and ends any route.
+func (s *supervisor) setGoal(changes map[string]float64) error {
+	goal := slices.Repeat([]float64{math.NaN()}, len(s.states))
+	for name, value := range changes {
+		i := slices.Index(s.states, name)
+		if i < 0 {
+			return suggest.Unknown("state", name, s.states)
+		}
+		goal[i] = value
+	}
+	s.ordering.Lock()
+	defer s.ordering.Unlock()
+	err := s.order(setGoal, goal)
+	if fault, ok := errors.AsType[*loop.Fault](err); ok {
+		return fault.Err // no guard is to blame
+	}
+	return err
+}

@@ -88,16 +88,21 @@ func (l *Law) network(args Args) (features, outputs []*expr.Expr, err error) {
 	if features, err = apply("features", &l.Features, args.Flat(), len(net.In)); err != nil {
 		return nil, nil, err
 	}
+	// Standardising the features is a third of a small law's graph, and costs next to nothing here.
+	raw, standard := make([]*expr.Expr, len(features)), make([]struct{ shift, scale float64 }, len(features))
+	for i, f := range features {
+		raw[i], standard[i].shift, standard[i].scale = f.Affine()
+	}
 	call := &expr.Func{In: len(net.In), Out: len(net.Out), F: func(out, in []float64) {
-		for i, v := range in {
-			net.In[i] = float32(v)
+		for i, s := range standard {
+			net.In[i] = float32((in[i] + s.shift) * s.scale)
 		}
 		net.Run()
 		for i, v := range net.Out {
 			out[i] = float64(v)
 		}
 	}}
-	return features, call.Call(features), nil
+	return features, call.Call(raw), nil
 }
 
 func apply(name string, l *expr.Listing, in []*expr.Expr, outputs int) ([]*expr.Expr, error) {
@@ -180,14 +185,9 @@ func run(s *expr.Scalar, x []float64) []float64 {
 func (e *Evaluator) clamp(u, raw, x []float64) {
 	known := finite(x...)
 	for i, v := range raw {
-		switch {
-		case !known || !finite(v):
+		if !known || !finite(v) {
 			v = math.NaN()
-		case v < e.policy.Low[i]:
-			v = e.policy.Low[i]
-		case v > e.policy.High[i]:
-			v = e.policy.High[i]
 		}
-		u[i] = v
+		u[i] = min(max(v, e.policy.Low[i]), e.policy.High[i])
 	}
 }

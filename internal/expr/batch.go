@@ -74,8 +74,9 @@ func (b *Batch) Run() {
 // execute runs one instruction in plain Go.
 func (b *Batch) execute(in instruction) {
 	if in.op == opCall {
+		flat := unsafe.Slice(&b.memory[0][0], len(b.memory)*Lanes)
 		for l := range Lanes {
-			b.code.calls[in.a].run(b.callers[in.a], func(slot int32) *float64 { return &b.memory[slot][l] })
+			b.code.calls[in.a].run(b.callers[in.a], flat[l:], Lanes)
 		}
 		return
 	}

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 )
@@ -69,9 +70,19 @@ func lower(e *Expr, args []*Expr) *Expr {
 			return Scale(1/c, args[0])
 		}
 	case opSin, opCos:
-		return result(primitive(opSinCos, args[0]), int(e.op-opSin))
+		return result(primitive(opSinCos, unwrapped(args[0])), int(e.op-opSin))
 	}
 	return nil
+}
+
+// unwrapped undoes [Wrap], so that a sine need not wait for it.
+func unwrapped(angle *Expr) *Expr {
+	if angle.op == opSub {
+		if turns := angle.args[1]; turns.scaled() && turns.args[0].op == opRound && turns.args[1].is(2*math.Pi) {
+			return angle.args[0]
+		}
+	}
+	return angle
 }
 
 // A code works on numbered slots: the constants, the inputs, the outputs, and
@@ -141,15 +152,15 @@ func generate(in, out []*Expr) *code {
 	return &code{a.instructions, a.constants, a.slots, a.calls}
 }
 
-// run makes the call on the memory that at addresses.
-func (c *call) run(f *caller, at func(slot int32) *float64) {
+// run makes the call on memory whose slots are stride apart.
+func (c *call) run(f *caller, memory []float64, stride int) {
 	for k, slot := range c.in {
-		f.in[k] = *at(slot)
+		f.in[k] = memory[int(slot)*stride]
 	}
 	f.run()
 	for k, slot := range c.out {
 		if slot >= 0 {
-			*at(slot) = f.out[k]
+			memory[int(slot)*stride] = f.out[k]
 		}
 	}
 }

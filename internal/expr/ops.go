@@ -39,6 +39,7 @@ const (
 	// The rest appear only inside the compiler.
 	opCopy
 	opSinCos
+	opClamp    // a within [b, c]
 	opPow2     // 2ᵃ for a whole a in [−1022, 1023], and 0 for −1023
 	opExponent // ⌊log₂ a⌋
 	opMantissa // a over 2 to that exponent

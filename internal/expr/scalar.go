@@ -33,10 +33,10 @@ func (p *Program) NewScalar() *Scalar {
 // Run sets Out from In. It does not allocate or block, unless a Func does.
 func (s *Scalar) Run() {
 	m := s.memory
-	for rest, sum := runCommon(s.terms, m); len(rest) > 0; rest, sum = runCommon(rest[1:], m) {
-		switch t := &rest[0]; t.op {
+	for t, sum := runCommon(&s.terms[0], m); t.op != opCount; t, sum = runCommon(t.next(), m) {
+		switch t.op {
 		case opCall:
-			s.calls[t.second].run(s.callers[t.second], func(slot int32) *float64 { return &m[slot] })
+			s.calls[t.second].run(s.callers[t.second], m, 1)
 		case opSinCos:
 			m[t.dst], m[t.second] = math.Sincos(sum)
 		default:
@@ -45,21 +45,22 @@ func (s *Scalar) Run() {
 	}
 }
 
+// next returns the term after t, which must not be the last.
+func (t *term) next() *term { return (*term)(unsafe.Add(unsafe.Pointer(t), unsafe.Sizeof(*t))) }
+
 // Adding and then subtracting rounder rounds a value below maxRounded to an integer.
 const rounder, maxRounded = 3 << 51, 1 << 51
 
-// runCommon runs terms until an op needs a function call, and returns the terms
-// from that one on, with its sum. Having no calls keeps its state in registers.
-func runCommon(terms []term, memory []float64) ([]term, float64) {
+// runCommon runs terms from t until the last, or one whose op needs a function call,
+// and returns that one with its sum. Having no calls keeps its state in registers.
+func runCommon(t *term, memory []float64) (*term, float64) {
 	// The compiler made every slot number, so none needs a bounds check.
 	base := unsafe.Pointer(unsafe.SliceData(memory))
 	at := func(slot uint32) *float64 { return (*float64)(unsafe.Add(base, 8*uintptr(slot))) }
-	for k := 0; k < len(terms); k++ {
-		t := &terms[k]
+	for ; ; t = t.next() {
 		y := t.sign * *at(t.a) * *at(t.b)
 		for t.op == opAdd {
-			k++
-			t = (*term)(unsafe.Add(unsafe.Pointer(t), unsafe.Sizeof(*t)))
+			t = t.next()
 			y += t.sign * *at(t.a) * *at(t.b)
 		}
 		if t.op == opCopy {
@@ -67,41 +68,40 @@ func runCommon(terms []term, memory []float64) ([]term, float64) {
 			continue
 		}
 		switch t.op {
+		case opMul:
+			y *= *at(t.second)
+		case opClamp:
+			y = min(max(y, *at(t.second)), *at(t.third))
 		case opDiv:
 			y /= *at(t.second)
-		case opMin:
-			if b := *at(t.second); b < y || math.IsNaN(b) {
-				y = b
-			}
-		case opMax:
-			if b := *at(t.second); b > y || math.IsNaN(b) {
-				y = b
-			}
 		case opSelect:
 			y = choose(y, *at(t.second), *at(t.third))
 		case opRound:
 			if math.Abs(y) > maxRounded {
-				return terms[k:], y
+				return t, y
 			}
 			y = (y + rounder) - rounder
 		case opSinCos:
 			if math.Abs(y) > maxTableAngle {
-				return terms[k:], y
+				return t, y
 			}
 			from, r := nearestTableAngle(y)
 			y, *at(t.second) = from.turn(r)
 		default:
 			// More cases above would make a jump table, which is slower than comparisons.
 			switch t.op {
+			case opMin:
+				y = min(y, *at(t.second))
+			case opMax:
+				y = max(y, *at(t.second))
 			case opAbs:
 				y = math.Abs(y)
 			case opSqrt:
 				y = math.Sqrt(y)
 			default:
-				return terms[k:], y
+				return t, y
 			}
 		}
 		*at(t.dst) = y
 	}
-	return nil, 0
 }

@@ -5,7 +5,7 @@ import "math"
 // The scalar machine turns from the nearest of a few known angles. That takes
 // short series and no branches, and fits the compiler's budget for inlining.
 const (
-	tableSize = 64
+	tableSize = 256
 	tableStep = 2 * math.Pi / tableSize
 	// stepHigh has 33 bits, so its product with a count below 2²⁰ is exact.
 	stepHigh, stepLow = 0x1.921fb544p2 / tableSize, tableStep - stepHigh
@@ -34,7 +34,7 @@ func nearestTableAngle(x float64) (direction, float64) {
 // turn returns the sine and cosine of d's angle plus r, for |r| ≤ tableStep/2.
 func (d direction) turn(r float64) (sin, cos float64) {
 	z := r * r
-	s := r + r*z*(-1.0/6+z*(1.0/120-z*(1.0/5040)))
-	c := 1 + z*(-1.0/2+z*(1.0/24+z*(-1.0/720+z*(1.0/40320))))
+	s := r + r*z*(z*(1.0/120)-1.0/6)
+	c := 1 - z/2 + z*z*(1.0/24-z*(1.0/720))
 	return d.sin*c + d.cos*s, d.cos*c - d.sin*s
 }

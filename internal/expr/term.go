@@ -11,15 +11,20 @@ type term struct {
 	op                       op
 }
 
-// terms translates c for a machine whose slot unit holds 1.
+// terms translates c for a machine whose slot unit holds 1. The last has the op opCount.
 func (c *code) terms(unit int32) []term {
 	var terms []term
-	running := int32(-1) // the slot of a sum that only this instruction reads
+	running := int32(-1) // the slot of a result that only this instruction reads
 	for _, in := range c.instructions {
 		continues := in.reads(running) == 1
 		if continues && in.op.commutes() && in.b == running {
 			in.a, in.b = in.b, in.a
 		}
+		if continues && in.a == running && terms[len(terms)-1].absorb(in) {
+			running = in.running()
+			continue
+		}
+		continues = continues && terms[len(terms)-1].op == opCopy
 		// With the operand that is ready last in b, sign·a is not waited for.
 		product := func(sign float64, a, b int32) {
 			if a == running || int(b) < len(c.constants) {
@@ -64,9 +69,29 @@ func (c *code) terms(unit int32) []term {
 		}
 		last := &terms[len(terms)-1]
 		last.op, last.dst, last.second, last.third = end, uint32(in.dst), uint32(in.b), uint32(in.c)
-		if running = -1; in.fleeting && end == opCopy {
-			running = in.dst
-		}
+		running = in.running()
 	}
-	return terms
+	return append(terms, term{a: uint32(unit), b: uint32(unit), op: opCount})
+}
+
+func (in instruction) running() int32 {
+	if in.fleeting && in.op != opCall && in.op != opSinCos {
+		return in.dst
+	}
+	return -1
+}
+
+// absorb makes t also do in, whose first operand is t's result, if one op does both.
+// Passing a value through memory takes longer than the arithmetic on it.
+func (t *term) absorb(in instruction) bool {
+	switch {
+	case t.op == opCopy && in.op == opMul:
+		t.op, t.second = opMul, uint32(in.b)
+	case t.op == opMax && in.op == opMin:
+		t.op, t.third = opClamp, uint32(in.b)
+	default:
+		return false
+	}
+	t.dst = uint32(in.dst)
+	return true
 }

@@ -1042,9 +1042,9 @@ TEXT ·activateTanhNEON(SB), NOSPLIT, $0-24
 loop2:
 	MOVW R2, R11
 	WORD $0xf46b428d // vld1.32 {d20-d23}, [r11]!
-	ADD $8, R0, R11
+	ADD $32, R0, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
-	ADD $12, R0, R11
+	ADD $48, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf2644fc0 // vmin.f32 q10, q10, q0
 	WORD $0xf2666fc0 // vmin.f32 q11, q11, q0
@@ -1052,14 +1052,14 @@ loop2:
 	WORD $0xf2466fc4 // vmax.f32 q11, q11, q2
 	WORD $0xf344cdf4 // vmul.f32 q14, q10, q10
 	WORD $0xf346edf6 // vmul.f32 q15, q11, q11
-	ADD $16, R0, R11
+	ADD $64, R0, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
-	ADD $20, R0, R11
+	ADD $80, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2004d7c // vmla.f32 q2, q0, q14
 	WORD $0xf2006d7e // vmla.f32 q3, q0, q15
-	ADD $24, R0, R11
+	ADD $96, R0, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
 	WORD $0xf2040d7c // vmla.f32 q0, q2, q14
@@ -1070,19 +1070,19 @@ loop2:
 	WORD $0xf2026d7e // vmla.f32 q3, q1, q15
 	WORD $0xf3444dd4 // vmul.f32 q10, q10, q2
 	WORD $0xf3466dd6 // vmul.f32 q11, q11, q3
-	ADD $28, R0, R11
+	ADD $112, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $32, R0, R11
+	ADD $128, R0, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
 	WORD $0xf2040d7c // vmla.f32 q0, q2, q14
 	WORD $0xf2042d7e // vmla.f32 q1, q2, q15
-	ADD $36, R0, R11
+	ADD $144, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2004d7c // vmla.f32 q2, q0, q14
 	WORD $0xf2026d7e // vmla.f32 q3, q1, q15
-	ADD $40, R0, R11
+	ADD $160, R0, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
 	WORD $0xf2040d7c // vmla.f32 q0, q2, q14
@@ -1132,13 +1132,13 @@ TEXT ·activateSiLUNEON(SB), NOSPLIT, $0-24
 loop2:
 	MOVW R2, R11
 	WORD $0xf46b428d // vld1.32 {d20-d23}, [r11]!
-	ADD $4, R0, R11
+	ADD $16, R0, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf3444dfc // vmul.f32 q10, q10, q14
 	WORD $0xf3466dfc // vmul.f32 q11, q11, q14
-	ADD $8, R0, R11
+	ADD $32, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $12, R0, R11
+	ADD $48, R0, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf264cfc4 // vmin.f32 q14, q10, q2
 	WORD $0xf266efc4 // vmin.f32 q15, q11, q2
@@ -1146,14 +1146,14 @@ loop2:
 	WORD $0xf24eefc8 // vmax.f32 q15, q15, q4
 	WORD $0xf30c0dfc // vmul.f32 q0, q14, q14
 	WORD $0xf30e2dfe // vmul.f32 q1, q15, q15
-	ADD $16, R0, R11
+	ADD $64, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $20, R0, R11
+	ADD $80, R0, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf204ad52 // vmla.f32 q5, q2, q1
-	ADD $24, R0, R11
+	ADD $96, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1164,19 +1164,19 @@ loop2:
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
 	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
 	WORD $0xf34eedda // vmul.f32 q15, q15, q5
-	ADD $28, R0, R11
+	ADD $112, R0, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $32, R0, R11
+	ADD $128, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $36, R0, R11
+	ADD $144, R0, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $40, R0, R11
+	ADD $160, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1205,7 +1205,7 @@ loop2:
 	WORD $0xf260edee // vsub.f32 q15, q8, q15
 	WORD $0xf2448dfc // vmla.f32 q12, q10, q14
 	WORD $0xf246adfe // vmla.f32 q13, q11, q15
-	ADD $4, R0, R11
+	ADD $16, R0, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf3488dd0 // vmul.f32 q12, q12, q0
 	WORD $0xf34aadd0 // vmul.f32 q13, q13, q0
@@ -1576,9 +1576,9 @@ loop5:
 	CMP $1, R4
 	BGE loop5
 skip4:
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf2600fc4 // vmin.f32 q8, q8, q2
 	WORD $0xf2622fc4 // vmin.f32 q9, q9, q2
@@ -1586,14 +1586,14 @@ skip4:
 	WORD $0xf2422fc8 // vmax.f32 q9, q9, q4
 	WORD $0xf3000df0 // vmul.f32 q0, q8, q8
 	WORD $0xf3022df2 // vmul.f32 q1, q9, q9
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf204ad52 // vmla.f32 q5, q2, q1
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1604,19 +1604,19 @@ skip4:
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
 	WORD $0xf3400dd8 // vmul.f32 q8, q8, q4
 	WORD $0xf3422dda // vmul.f32 q9, q9, q5
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1637,9 +1637,9 @@ skip4:
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf3400dd0 // vmul.f32 q8, q8, q0
 	WORD $0xf3422dd2 // vmul.f32 q9, q9, q1
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf2644fc4 // vmin.f32 q10, q10, q2
 	WORD $0xf2666fc4 // vmin.f32 q11, q11, q2
@@ -1647,14 +1647,14 @@ skip4:
 	WORD $0xf2466fc8 // vmax.f32 q11, q11, q4
 	WORD $0xf3040df4 // vmul.f32 q0, q10, q10
 	WORD $0xf3062df6 // vmul.f32 q1, q11, q11
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf204ad52 // vmla.f32 q5, q2, q1
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1665,19 +1665,19 @@ skip4:
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
 	WORD $0xf3444dd8 // vmul.f32 q10, q10, q4
 	WORD $0xf3466dda // vmul.f32 q11, q11, q5
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1698,9 +1698,9 @@ skip4:
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf3444dd0 // vmul.f32 q10, q10, q0
 	WORD $0xf3466dd2 // vmul.f32 q11, q11, q1
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf2688fc4 // vmin.f32 q12, q12, q2
 	WORD $0xf26aafc4 // vmin.f32 q13, q13, q2
@@ -1708,14 +1708,14 @@ skip4:
 	WORD $0xf24aafc8 // vmax.f32 q13, q13, q4
 	WORD $0xf3080df8 // vmul.f32 q0, q12, q12
 	WORD $0xf30a2dfa // vmul.f32 q1, q13, q13
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf204ad52 // vmla.f32 q5, q2, q1
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1726,19 +1726,19 @@ skip4:
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
 	WORD $0xf3488dd8 // vmul.f32 q12, q12, q4
 	WORD $0xf34aadda // vmul.f32 q13, q13, q5
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1759,9 +1759,9 @@ skip4:
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf3488dd0 // vmul.f32 q12, q12, q0
 	WORD $0xf34aadd2 // vmul.f32 q13, q13, q1
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf26ccfc4 // vmin.f32 q14, q14, q2
 	WORD $0xf26eefc4 // vmin.f32 q15, q15, q2
@@ -1769,14 +1769,14 @@ skip4:
 	WORD $0xf24eefc8 // vmax.f32 q15, q15, q4
 	WORD $0xf30c0dfc // vmul.f32 q0, q14, q14
 	WORD $0xf30e2dfe // vmul.f32 q1, q15, q15
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf204ad52 // vmla.f32 q5, q2, q1
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1787,19 +1787,19 @@ skip4:
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
 	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
 	WORD $0xf34eedda // vmul.f32 q15, q15, q5
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
@@ -1895,9 +1895,9 @@ skip9:
 	WORD $0xf2422dea // vadd.f32 q9, q9, q13
 	WORD $0xf2444dec // vadd.f32 q10, q10, q14
 	WORD $0xf2466dee // vadd.f32 q11, q11, q15
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf2600fee // vmin.f32 q8, q8, q15
 	WORD $0xf2622fee // vmin.f32 q9, q9, q15
@@ -1908,16 +1908,16 @@ skip9:
 	WORD $0xf3408df0 // vmul.f32 q12, q8, q8
 	WORD $0xf342adf2 // vmul.f32 q13, q9, q9
 	WORD $0xf344cdf4 // vmul.f32 q14, q10, q10
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf20e4df8 // vmla.f32 q2, q15, q12
 	WORD $0xf20e6dfa // vmla.f32 q3, q15, q13
 	WORD $0xf20e8dfc // vmla.f32 q4, q15, q14
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
@@ -1933,23 +1933,23 @@ skip9:
 	WORD $0xf3400dd4 // vmul.f32 q8, q8, q2
 	WORD $0xf3422dd6 // vmul.f32 q9, q9, q3
 	WORD $0xf3444dd8 // vmul.f32 q10, q10, q4
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
 	WORD $0xf244ed78 // vmla.f32 q15, q2, q12
 	WORD $0xf2040d7a // vmla.f32 q0, q2, q13
 	WORD $0xf2042d7c // vmla.f32 q1, q2, q14
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf20e4df8 // vmla.f32 q2, q15, q12
 	WORD $0xf2006d7a // vmla.f32 q3, q0, q13
 	WORD $0xf2028d7c // vmla.f32 q4, q1, q14
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
@@ -1980,33 +1980,33 @@ skip9:
 	WORD $0xf3400df8 // vmul.f32 q8, q8, q12
 	WORD $0xf3422dfa // vmul.f32 q9, q9, q13
 	WORD $0xf3444dfc // vmul.f32 q10, q10, q14
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf2666fea // vmin.f32 q11, q11, q13
 	WORD $0xf2466fec // vmax.f32 q11, q11, q14
 	WORD $0xf3468df6 // vmul.f32 q12, q11, q11
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf24acdf8 // vmla.f32 q14, q13, q12
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
 	WORD $0xf24cadf8 // vmla.f32 q13, q14, q12
 	WORD $0xf4e7ccaf // vld1.32 {d28[], d29[]}, [r7]
 	WORD $0xf24acdf8 // vmla.f32 q14, q13, q12
 	WORD $0xf3466dfc // vmul.f32 q11, q11, q14
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
 	WORD $0xf24cadf8 // vmla.f32 q13, q14, q12
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf24acdf8 // vmla.f32 q14, q13, q12
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
 	WORD $0xf24cadf8 // vmla.f32 q13, q14, q12
 	WORD $0xf4e7ccaf // vld1.32 {d28[], d29[]}, [r7]
@@ -2171,13 +2171,13 @@ loop5:
 	CMP $1, R4
 	BGE loop5
 skip4:
-	ADD $4, R7, R11
+	ADD $16, R7, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf3400dd0 // vmul.f32 q8, q8, q0
 	WORD $0xf3422dd0 // vmul.f32 q9, q9, q0
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf2200fc8 // vmin.f32 q0, q8, q4
 	WORD $0xf2222fc8 // vmin.f32 q1, q9, q4
@@ -2185,14 +2185,14 @@ skip4:
 	WORD $0xf2022f4c // vmax.f32 q1, q1, q6
 	WORD $0xf3004d50 // vmul.f32 q2, q0, q0
 	WORD $0xf3026d52 // vmul.f32 q3, q1, q1
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf208ed56 // vmla.f32 q7, q4, q3
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
@@ -2203,19 +2203,19 @@ skip4:
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
 	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
 	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20cad56 // vmla.f32 q5, q6, q3
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
@@ -2238,13 +2238,13 @@ skip4:
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf2400dd0 // vmla.f32 q8, q8, q0
 	WORD $0xf2422dd2 // vmla.f32 q9, q9, q1
-	ADD $4, R7, R11
+	ADD $16, R7, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf3444dd0 // vmul.f32 q10, q10, q0
 	WORD $0xf3466dd0 // vmul.f32 q11, q11, q0
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf2240fc8 // vmin.f32 q0, q10, q4
 	WORD $0xf2262fc8 // vmin.f32 q1, q11, q4
@@ -2252,14 +2252,14 @@ skip4:
 	WORD $0xf2022f4c // vmax.f32 q1, q1, q6
 	WORD $0xf3004d50 // vmul.f32 q2, q0, q0
 	WORD $0xf3026d52 // vmul.f32 q3, q1, q1
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf208ed56 // vmla.f32 q7, q4, q3
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
@@ -2270,19 +2270,19 @@ skip4:
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
 	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
 	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20cad56 // vmla.f32 q5, q6, q3
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
@@ -2305,13 +2305,13 @@ skip4:
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf2444dd0 // vmla.f32 q10, q10, q0
 	WORD $0xf2466dd2 // vmla.f32 q11, q11, q1
-	ADD $4, R7, R11
+	ADD $16, R7, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf3488dd0 // vmul.f32 q12, q12, q0
 	WORD $0xf34aadd0 // vmul.f32 q13, q13, q0
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf2280fc8 // vmin.f32 q0, q12, q4
 	WORD $0xf22a2fc8 // vmin.f32 q1, q13, q4
@@ -2319,14 +2319,14 @@ skip4:
 	WORD $0xf2022f4c // vmax.f32 q1, q1, q6
 	WORD $0xf3004d50 // vmul.f32 q2, q0, q0
 	WORD $0xf3026d52 // vmul.f32 q3, q1, q1
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf208ed56 // vmla.f32 q7, q4, q3
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
@@ -2337,19 +2337,19 @@ skip4:
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
 	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
 	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20cad56 // vmla.f32 q5, q6, q3
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
@@ -2372,13 +2372,13 @@ skip4:
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf2488dd0 // vmla.f32 q12, q12, q0
 	WORD $0xf24aadd2 // vmla.f32 q13, q13, q1
-	ADD $4, R7, R11
+	ADD $16, R7, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf34ccdd0 // vmul.f32 q14, q14, q0
 	WORD $0xf34eedd0 // vmul.f32 q15, q15, q0
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf22c0fc8 // vmin.f32 q0, q14, q4
 	WORD $0xf22e2fc8 // vmin.f32 q1, q15, q4
@@ -2386,14 +2386,14 @@ skip4:
 	WORD $0xf2022f4c // vmax.f32 q1, q1, q6
 	WORD $0xf3004d50 // vmul.f32 q2, q0, q0
 	WORD $0xf3026d52 // vmul.f32 q3, q1, q1
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf208ed56 // vmla.f32 q7, q4, q3
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
@@ -2404,19 +2404,19 @@ skip4:
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
 	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
 	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20cad56 // vmla.f32 q5, q6, q3
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
@@ -2514,14 +2514,14 @@ skip9:
 	WORD $0xf2422dea // vadd.f32 q9, q9, q13
 	WORD $0xf2444dec // vadd.f32 q10, q10, q14
 	WORD $0xf2466dee // vadd.f32 q11, q11, q15
-	ADD $4, R7, R11
+	ADD $16, R7, R11
 	WORD $0xf4eb8caf // vld1.32 {d24[], d25[]}, [r11]
 	WORD $0xf3400df8 // vmul.f32 q8, q8, q12
 	WORD $0xf3422df8 // vmul.f32 q9, q9, q12
 	WORD $0xf3444df8 // vmul.f32 q10, q10, q12
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2608fc4 // vmin.f32 q12, q8, q2
 	WORD $0xf262afc4 // vmin.f32 q13, q9, q2
@@ -2532,16 +2532,16 @@ skip9:
 	WORD $0xf348edf8 // vmul.f32 q15, q12, q12
 	WORD $0xf30a0dfa // vmul.f32 q0, q13, q13
 	WORD $0xf30c2dfc // vmul.f32 q1, q14, q14
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf204ad7e // vmla.f32 q5, q2, q15
 	WORD $0xf204cd50 // vmla.f32 q6, q2, q0
 	WORD $0xf204ed52 // vmla.f32 q7, q2, q1
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
@@ -2557,23 +2557,23 @@ skip9:
 	WORD $0xf3488dda // vmul.f32 q12, q12, q5
 	WORD $0xf34aaddc // vmul.f32 q13, q13, q6
 	WORD $0xf34ccdde // vmul.f32 q14, q14, q7
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf20a4d7e // vmla.f32 q2, q5, q15
 	WORD $0xf20a6d50 // vmla.f32 q3, q5, q0
 	WORD $0xf20a8d52 // vmla.f32 q4, q5, q1
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf204ad7e // vmla.f32 q5, q2, q15
 	WORD $0xf206cd50 // vmla.f32 q6, q3, q0
 	WORD $0xf208ed52 // vmla.f32 q7, q4, q1
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
@@ -2607,36 +2607,36 @@ skip9:
 	WORD $0xf2400df8 // vmla.f32 q8, q8, q12
 	WORD $0xf2422dfa // vmla.f32 q9, q9, q13
 	WORD $0xf2444dfc // vmla.f32 q10, q10, q14
-	ADD $4, R7, R11
+	ADD $16, R7, R11
 	WORD $0xf4eb8caf // vld1.32 {d24[], d25[]}, [r11]
 	WORD $0xf3466df8 // vmul.f32 q11, q11, q12
-	ADD $8, R7, R11
+	ADD $32, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
-	ADD $12, R7, R11
+	ADD $48, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
 	WORD $0xf2668fec // vmin.f32 q12, q11, q14
 	WORD $0xf2488fee // vmax.f32 q12, q12, q15
 	WORD $0xf348adf8 // vmul.f32 q13, q12, q12
-	ADD $16, R7, R11
+	ADD $64, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
-	ADD $20, R7, R11
+	ADD $80, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
 	WORD $0xf24cedfa // vmla.f32 q15, q14, q13
-	ADD $24, R7, R11
+	ADD $96, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf24ecdfa // vmla.f32 q14, q15, q13
 	WORD $0xf4e7ecaf // vld1.32 {d30[], d31[]}, [r7]
 	WORD $0xf24cedfa // vmla.f32 q15, q14, q13
 	WORD $0xf3488dfe // vmul.f32 q12, q12, q15
-	ADD $28, R7, R11
+	ADD $112, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
-	ADD $32, R7, R11
+	ADD $128, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf24ecdfa // vmla.f32 q14, q15, q13
-	ADD $36, R7, R11
+	ADD $144, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
 	WORD $0xf24cedfa // vmla.f32 q15, q14, q13
-	ADD $40, R7, R11
+	ADD $160, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf24ecdfa // vmla.f32 q14, q15, q13
 	WORD $0xf4e7ecaf // vld1.32 {d30[], d31[]}, [r7]

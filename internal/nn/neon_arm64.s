@@ -2148,10 +2148,8 @@ TEXT ·activateTanhNEON(SB), NOSPLIT, $0-48
 loop2:
 	WORD $0xad400c42 // ldp q2, q3, [x2, #0]
 	WORD $0xad411444 // ldp q4, q5, [x2, #32]
-	ADD $8, R0, R16
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	ADD $12, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
+	WORD $0x3dc0080e // ldr q14, [x0, #32]
+	WORD $0x3dc00c12 // ldr q18, [x0, #48]
 	WORD $0x4eaef442 // fmin v2.4s, v2.4s, v14.4s
 	WORD $0x4eaef463 // fmin v3.4s, v3.4s, v14.4s
 	WORD $0x4eaef484 // fmin v4.4s, v4.4s, v14.4s
@@ -2164,30 +2162,27 @@ loop2:
 	WORD $0x6e23dc6b // fmul v11.4s, v3.4s, v3.4s
 	WORD $0x6e24dc8c // fmul v12.4s, v4.4s, v4.4s
 	WORD $0x6e25dcad // fmul v13.4s, v5.4s, v5.4s
-	ADD $16, R0, R16
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	ADD $20, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
+	WORD $0x3dc0100e // ldr q14, [x0, #64]
+	WORD $0x3dc01412 // ldr q18, [x0, #80]
+	WORD $0x3dc01413 // ldr q19, [x0, #80]
+	WORD $0x3dc01414 // ldr q20, [x0, #80]
+	WORD $0x3dc01415 // ldr q21, [x0, #80]
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdd3 // fmla v19.4s, v14.4s, v11.4s
 	WORD $0x4e2ccdd4 // fmla v20.4s, v14.4s, v12.4s
 	WORD $0x4e2dcdd5 // fmla v21.4s, v14.4s, v13.4s
-	ADD $24, R0, R16
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
+	WORD $0x3dc0180e // ldr q14, [x0, #96]
+	WORD $0x3dc0180f // ldr q15, [x0, #96]
+	WORD $0x3dc01810 // ldr q16, [x0, #96]
+	WORD $0x3dc01811 // ldr q17, [x0, #96]
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
-	WORD $0x4d40c812 // ld1r {v18.4s}, [x0]
-	WORD $0x4d40c813 // ld1r {v19.4s}, [x0]
-	WORD $0x4d40c814 // ld1r {v20.4s}, [x0]
-	WORD $0x4d40c815 // ld1r {v21.4s}, [x0]
+	WORD $0x3dc00012 // ldr q18, [x0, #0]
+	WORD $0x3dc00013 // ldr q19, [x0, #0]
+	WORD $0x3dc00014 // ldr q20, [x0, #0]
+	WORD $0x3dc00015 // ldr q21, [x0, #0]
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
@@ -2196,47 +2191,63 @@ loop2:
 	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
 	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
 	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
-	ADD $28, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	ADD $32, R0, R16
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
+	WORD $0x3dc01c12 // ldr q18, [x0, #112]
+	WORD $0x3dc0200e // ldr q14, [x0, #128]
+	WORD $0x3dc0200f // ldr q15, [x0, #128]
+	WORD $0x3dc02010 // ldr q16, [x0, #128]
+	WORD $0x3dc02011 // ldr q17, [x0, #128]
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce4f // fmla v15.4s, v18.4s, v11.4s
 	WORD $0x4e2cce50 // fmla v16.4s, v18.4s, v12.4s
 	WORD $0x4e2dce51 // fmla v17.4s, v18.4s, v13.4s
-	ADD $36, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
+	WORD $0x3dc02412 // ldr q18, [x0, #144]
+	WORD $0x3dc02413 // ldr q19, [x0, #144]
+	WORD $0x3dc02414 // ldr q20, [x0, #144]
+	WORD $0x3dc02415 // ldr q21, [x0, #144]
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	ADD $40, R0, R16
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
+	WORD $0x3dc0280e // ldr q14, [x0, #160]
+	WORD $0x3dc0280f // ldr q15, [x0, #160]
+	WORD $0x3dc02810 // ldr q16, [x0, #160]
+	WORD $0x3dc02811 // ldr q17, [x0, #160]
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
-	WORD $0x4d40c812 // ld1r {v18.4s}, [x0]
-	WORD $0x4d40c813 // ld1r {v19.4s}, [x0]
-	WORD $0x4d40c814 // ld1r {v20.4s}, [x0]
-	WORD $0x4d40c815 // ld1r {v21.4s}, [x0]
+	WORD $0x3dc00012 // ldr q18, [x0, #0]
+	WORD $0x3dc00013 // ldr q19, [x0, #0]
+	WORD $0x3dc00014 // ldr q20, [x0, #0]
+	WORD $0x3dc00015 // ldr q21, [x0, #0]
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	WORD $0x6e32fc42 // fdiv v2.4s, v2.4s, v18.4s
-	WORD $0x6e33fc63 // fdiv v3.4s, v3.4s, v19.4s
-	WORD $0x6e34fc84 // fdiv v4.4s, v4.4s, v20.4s
-	WORD $0x6e35fca5 // fdiv v5.4s, v5.4s, v21.4s
+	WORD $0x4ea1da4a // frecpe v10.4s, v18.4s
+	WORD $0x4ea1da6b // frecpe v11.4s, v19.4s
+	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
+	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
+	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
 	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
 	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
 	WORD $0x6e24dc88 // fmul v8.4s, v4.4s, v4.4s
@@ -2270,16 +2281,13 @@ TEXT ·activateSiLUNEON(SB), NOSPLIT, $0-48
 loop2:
 	WORD $0xad400c42 // ldp q2, q3, [x2, #0]
 	WORD $0xad411444 // ldp q4, q5, [x2, #32]
-	ADD $4, R0, R16
-	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
+	WORD $0x3dc0040a // ldr q10, [x0, #16]
 	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
 	WORD $0x6e2adc63 // fmul v3.4s, v3.4s, v10.4s
 	WORD $0x6e2adc84 // fmul v4.4s, v4.4s, v10.4s
 	WORD $0x6e2adca5 // fmul v5.4s, v5.4s, v10.4s
-	ADD $8, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	ADD $12, R0, R16
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
+	WORD $0x3dc00812 // ldr q18, [x0, #32]
+	WORD $0x3dc00c16 // ldr q22, [x0, #48]
 	WORD $0x4eb2f44a // fmin v10.4s, v2.4s, v18.4s
 	WORD $0x4eb2f46b // fmin v11.4s, v3.4s, v18.4s
 	WORD $0x4eb2f48c // fmin v12.4s, v4.4s, v18.4s
@@ -2292,30 +2300,27 @@ loop2:
 	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
 	WORD $0x6e2cdd90 // fmul v16.4s, v12.4s, v12.4s
 	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
-	ADD $16, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	ADD $20, R0, R16
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
+	WORD $0x3dc01012 // ldr q18, [x0, #64]
+	WORD $0x3dc01416 // ldr q22, [x0, #80]
+	WORD $0x3dc01417 // ldr q23, [x0, #80]
+	WORD $0x3dc01418 // ldr q24, [x0, #80]
+	WORD $0x3dc01419 // ldr q25, [x0, #80]
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce57 // fmla v23.4s, v18.4s, v15.4s
 	WORD $0x4e30ce58 // fmla v24.4s, v18.4s, v16.4s
 	WORD $0x4e31ce59 // fmla v25.4s, v18.4s, v17.4s
-	ADD $24, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
+	WORD $0x3dc01812 // ldr q18, [x0, #96]
+	WORD $0x3dc01813 // ldr q19, [x0, #96]
+	WORD $0x3dc01814 // ldr q20, [x0, #96]
+	WORD $0x3dc01815 // ldr q21, [x0, #96]
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
-	WORD $0x4d40c816 // ld1r {v22.4s}, [x0]
-	WORD $0x4d40c817 // ld1r {v23.4s}, [x0]
-	WORD $0x4d40c818 // ld1r {v24.4s}, [x0]
-	WORD $0x4d40c819 // ld1r {v25.4s}, [x0]
+	WORD $0x3dc00016 // ldr q22, [x0, #0]
+	WORD $0x3dc00017 // ldr q23, [x0, #0]
+	WORD $0x3dc00018 // ldr q24, [x0, #0]
+	WORD $0x3dc00019 // ldr q25, [x0, #0]
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
@@ -2324,47 +2329,63 @@ loop2:
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
 	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
-	ADD $28, R0, R16
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	ADD $32, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
+	WORD $0x3dc01c16 // ldr q22, [x0, #112]
+	WORD $0x3dc02012 // ldr q18, [x0, #128]
+	WORD $0x3dc02013 // ldr q19, [x0, #128]
+	WORD $0x3dc02014 // ldr q20, [x0, #128]
+	WORD $0x3dc02015 // ldr q21, [x0, #128]
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fced3 // fmla v19.4s, v22.4s, v15.4s
 	WORD $0x4e30ced4 // fmla v20.4s, v22.4s, v16.4s
 	WORD $0x4e31ced5 // fmla v21.4s, v22.4s, v17.4s
-	ADD $36, R0, R16
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
+	WORD $0x3dc02416 // ldr q22, [x0, #144]
+	WORD $0x3dc02417 // ldr q23, [x0, #144]
+	WORD $0x3dc02418 // ldr q24, [x0, #144]
+	WORD $0x3dc02419 // ldr q25, [x0, #144]
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	ADD $40, R0, R16
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
+	WORD $0x3dc02812 // ldr q18, [x0, #160]
+	WORD $0x3dc02813 // ldr q19, [x0, #160]
+	WORD $0x3dc02814 // ldr q20, [x0, #160]
+	WORD $0x3dc02815 // ldr q21, [x0, #160]
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
-	WORD $0x4d40c816 // ld1r {v22.4s}, [x0]
-	WORD $0x4d40c817 // ld1r {v23.4s}, [x0]
-	WORD $0x4d40c818 // ld1r {v24.4s}, [x0]
-	WORD $0x4d40c819 // ld1r {v25.4s}, [x0]
+	WORD $0x3dc00016 // ldr q22, [x0, #0]
+	WORD $0x3dc00017 // ldr q23, [x0, #0]
+	WORD $0x3dc00018 // ldr q24, [x0, #0]
+	WORD $0x3dc00019 // ldr q25, [x0, #0]
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x6e36fd4a // fdiv v10.4s, v10.4s, v22.4s
-	WORD $0x6e37fd6b // fdiv v11.4s, v11.4s, v23.4s
-	WORD $0x6e38fd8c // fdiv v12.4s, v12.4s, v24.4s
-	WORD $0x6e39fdad // fdiv v13.4s, v13.4s, v25.4s
+	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
+	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
+	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
+	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0x4e2acc42 // fmla v2.4s, v2.4s, v10.4s
 	WORD $0x4e2bcc63 // fmla v3.4s, v3.4s, v11.4s
 	WORD $0x4e2ccc84 // fmla v4.4s, v4.4s, v12.4s
@@ -2381,7 +2402,7 @@ loop2:
 	WORD $0x4e2bcc67 // fmla v7.4s, v3.4s, v11.4s
 	WORD $0x4e2ccc88 // fmla v8.4s, v4.4s, v12.4s
 	WORD $0x4e2dcca9 // fmla v9.4s, v5.4s, v13.4s
-	ADD $4, R0, R16
+	ADD $16, R0, R16
 	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
 	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
 	WORD $0x6e2edce7 // fmul v7.4s, v7.4s, v14.4s
@@ -3147,10 +3168,8 @@ loop5:
 	CMP $1, R4
 	BGE loop5
 skip4:
-	ADD $8, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
+	WORD $0x3dc008f4 // ldr q20, [x7, #32]
+	WORD $0x3dc00cf8 // ldr q24, [x7, #48]
 	WORD $0x4eb4f400 // fmin v0.4s, v0.4s, v20.4s
 	WORD $0x4eb4f421 // fmin v1.4s, v1.4s, v20.4s
 	WORD $0x4eb4f442 // fmin v2.4s, v2.4s, v20.4s
@@ -3163,30 +3182,27 @@ skip4:
 	WORD $0x6e21dc31 // fmul v17.4s, v1.4s, v1.4s
 	WORD $0x6e22dc52 // fmul v18.4s, v2.4s, v2.4s
 	WORD $0x6e23dc73 // fmul v19.4s, v3.4s, v3.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc010f4 // ldr q20, [x7, #64]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x3dc014f9 // ldr q25, [x7, #80]
+	WORD $0x3dc014fa // ldr q26, [x7, #80]
+	WORD $0x3dc014fb // ldr q27, [x7, #80]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ce99 // fmla v25.4s, v20.4s, v17.4s
 	WORD $0x4e32ce9a // fmla v26.4s, v20.4s, v18.4s
 	WORD $0x4e33ce9b // fmla v27.4s, v20.4s, v19.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc018f4 // ldr q20, [x7, #96]
+	WORD $0x3dc018f5 // ldr q21, [x7, #96]
+	WORD $0x3dc018f6 // ldr q22, [x7, #96]
+	WORD $0x3dc018f7 // ldr q23, [x7, #96]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -3195,51 +3211,65 @@ skip4:
 	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
 	WORD $0x6e3adc42 // fmul v2.4s, v2.4s, v26.4s
 	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc020f4 // ldr q20, [x7, #128]
+	WORD $0x3dc020f5 // ldr q21, [x7, #128]
+	WORD $0x3dc020f6 // ldr q22, [x7, #128]
+	WORD $0x3dc020f7 // ldr q23, [x7, #128]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x6e38fc00 // fdiv v0.4s, v0.4s, v24.4s
-	WORD $0x6e39fc21 // fdiv v1.4s, v1.4s, v25.4s
-	WORD $0x6e3afc42 // fdiv v2.4s, v2.4s, v26.4s
-	WORD $0x6e3bfc63 // fdiv v3.4s, v3.4s, v27.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
+	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
+	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
+	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
+	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
+	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
+	WORD $0x6e32dc42 // fmul v2.4s, v2.4s, v18.4s
+	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
+	WORD $0x3dc008f4 // ldr q20, [x7, #32]
+	WORD $0x3dc00cf8 // ldr q24, [x7, #48]
 	WORD $0x4eb4f484 // fmin v4.4s, v4.4s, v20.4s
 	WORD $0x4eb4f4a5 // fmin v5.4s, v5.4s, v20.4s
 	WORD $0x4eb4f4c6 // fmin v6.4s, v6.4s, v20.4s
@@ -3252,30 +3282,27 @@ skip4:
 	WORD $0x6e25dcb1 // fmul v17.4s, v5.4s, v5.4s
 	WORD $0x6e26dcd2 // fmul v18.4s, v6.4s, v6.4s
 	WORD $0x6e27dcf3 // fmul v19.4s, v7.4s, v7.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc010f4 // ldr q20, [x7, #64]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x3dc014f9 // ldr q25, [x7, #80]
+	WORD $0x3dc014fa // ldr q26, [x7, #80]
+	WORD $0x3dc014fb // ldr q27, [x7, #80]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ce99 // fmla v25.4s, v20.4s, v17.4s
 	WORD $0x4e32ce9a // fmla v26.4s, v20.4s, v18.4s
 	WORD $0x4e33ce9b // fmla v27.4s, v20.4s, v19.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc018f4 // ldr q20, [x7, #96]
+	WORD $0x3dc018f5 // ldr q21, [x7, #96]
+	WORD $0x3dc018f6 // ldr q22, [x7, #96]
+	WORD $0x3dc018f7 // ldr q23, [x7, #96]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -3284,51 +3311,65 @@ skip4:
 	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
 	WORD $0x6e3adcc6 // fmul v6.4s, v6.4s, v26.4s
 	WORD $0x6e3bdce7 // fmul v7.4s, v7.4s, v27.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc020f4 // ldr q20, [x7, #128]
+	WORD $0x3dc020f5 // ldr q21, [x7, #128]
+	WORD $0x3dc020f6 // ldr q22, [x7, #128]
+	WORD $0x3dc020f7 // ldr q23, [x7, #128]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x6e38fc84 // fdiv v4.4s, v4.4s, v24.4s
-	WORD $0x6e39fca5 // fdiv v5.4s, v5.4s, v25.4s
-	WORD $0x6e3afcc6 // fdiv v6.4s, v6.4s, v26.4s
-	WORD $0x6e3bfce7 // fdiv v7.4s, v7.4s, v27.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
+	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
+	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
+	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
+	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
+	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
+	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
+	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
+	WORD $0x3dc008f4 // ldr q20, [x7, #32]
+	WORD $0x3dc00cf8 // ldr q24, [x7, #48]
 	WORD $0x4eb4f508 // fmin v8.4s, v8.4s, v20.4s
 	WORD $0x4eb4f529 // fmin v9.4s, v9.4s, v20.4s
 	WORD $0x4eb4f54a // fmin v10.4s, v10.4s, v20.4s
@@ -3341,30 +3382,27 @@ skip4:
 	WORD $0x6e29dd31 // fmul v17.4s, v9.4s, v9.4s
 	WORD $0x6e2add52 // fmul v18.4s, v10.4s, v10.4s
 	WORD $0x6e2bdd73 // fmul v19.4s, v11.4s, v11.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc010f4 // ldr q20, [x7, #64]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x3dc014f9 // ldr q25, [x7, #80]
+	WORD $0x3dc014fa // ldr q26, [x7, #80]
+	WORD $0x3dc014fb // ldr q27, [x7, #80]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ce99 // fmla v25.4s, v20.4s, v17.4s
 	WORD $0x4e32ce9a // fmla v26.4s, v20.4s, v18.4s
 	WORD $0x4e33ce9b // fmla v27.4s, v20.4s, v19.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc018f4 // ldr q20, [x7, #96]
+	WORD $0x3dc018f5 // ldr q21, [x7, #96]
+	WORD $0x3dc018f6 // ldr q22, [x7, #96]
+	WORD $0x3dc018f7 // ldr q23, [x7, #96]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -3373,51 +3411,65 @@ skip4:
 	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
 	WORD $0x6e3add4a // fmul v10.4s, v10.4s, v26.4s
 	WORD $0x6e3bdd6b // fmul v11.4s, v11.4s, v27.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc020f4 // ldr q20, [x7, #128]
+	WORD $0x3dc020f5 // ldr q21, [x7, #128]
+	WORD $0x3dc020f6 // ldr q22, [x7, #128]
+	WORD $0x3dc020f7 // ldr q23, [x7, #128]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x6e38fd08 // fdiv v8.4s, v8.4s, v24.4s
-	WORD $0x6e39fd29 // fdiv v9.4s, v9.4s, v25.4s
-	WORD $0x6e3afd4a // fdiv v10.4s, v10.4s, v26.4s
-	WORD $0x6e3bfd6b // fdiv v11.4s, v11.4s, v27.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
+	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
+	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
+	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
+	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x3dc008f4 // ldr q20, [x7, #32]
+	WORD $0x3dc00cf8 // ldr q24, [x7, #48]
 	WORD $0x4eb4f58c // fmin v12.4s, v12.4s, v20.4s
 	WORD $0x4eb4f5ad // fmin v13.4s, v13.4s, v20.4s
 	WORD $0x4eb4f5ce // fmin v14.4s, v14.4s, v20.4s
@@ -3430,30 +3482,27 @@ skip4:
 	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc010f4 // ldr q20, [x7, #64]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x3dc014f9 // ldr q25, [x7, #80]
+	WORD $0x3dc014fa // ldr q26, [x7, #80]
+	WORD $0x3dc014fb // ldr q27, [x7, #80]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ce99 // fmla v25.4s, v20.4s, v17.4s
 	WORD $0x4e32ce9a // fmla v26.4s, v20.4s, v18.4s
 	WORD $0x4e33ce9b // fmla v27.4s, v20.4s, v19.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc018f4 // ldr q20, [x7, #96]
+	WORD $0x3dc018f5 // ldr q21, [x7, #96]
+	WORD $0x3dc018f6 // ldr q22, [x7, #96]
+	WORD $0x3dc018f7 // ldr q23, [x7, #96]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -3462,47 +3511,63 @@ skip4:
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
 	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc020f4 // ldr q20, [x7, #128]
+	WORD $0x3dc020f5 // ldr q21, [x7, #128]
+	WORD $0x3dc020f6 // ldr q22, [x7, #128]
+	WORD $0x3dc020f7 // ldr q23, [x7, #128]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x6e38fd8c // fdiv v12.4s, v12.4s, v24.4s
-	WORD $0x6e39fdad // fdiv v13.4s, v13.4s, v25.4s
-	WORD $0x6e3afdce // fdiv v14.4s, v14.4s, v26.4s
-	WORD $0x6e3bfdef // fdiv v15.4s, v15.4s, v27.4s
+	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
+	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
+	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
+	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
 	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
 	WORD $0xad010cc2 // stp q2, q3, [x6, #32]
 	WORD $0xad0214c4 // stp q4, q5, [x6, #64]
@@ -3634,10 +3699,8 @@ loop10:
 	CMP $1, R4
 	BGE loop10
 skip9:
-	ADD $8, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
+	WORD $0x3dc008f0 // ldr q16, [x7, #32]
+	WORD $0x3dc00cf4 // ldr q20, [x7, #48]
 	WORD $0x4eb0f400 // fmin v0.4s, v0.4s, v16.4s
 	WORD $0x4eb0f421 // fmin v1.4s, v1.4s, v16.4s
 	WORD $0x4eb0f442 // fmin v2.4s, v2.4s, v16.4s
@@ -3650,30 +3713,27 @@ skip9:
 	WORD $0x6e21dc2d // fmul v13.4s, v1.4s, v1.4s
 	WORD $0x6e22dc4e // fmul v14.4s, v2.4s, v2.4s
 	WORD $0x6e23dc6f // fmul v15.4s, v3.4s, v3.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc010f0 // ldr q16, [x7, #64]
+	WORD $0x3dc014f4 // ldr q20, [x7, #80]
+	WORD $0x3dc014f5 // ldr q21, [x7, #80]
+	WORD $0x3dc014f6 // ldr q22, [x7, #80]
+	WORD $0x3dc014f7 // ldr q23, [x7, #80]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce15 // fmla v21.4s, v16.4s, v13.4s
 	WORD $0x4e2ece16 // fmla v22.4s, v16.4s, v14.4s
 	WORD $0x4e2fce17 // fmla v23.4s, v16.4s, v15.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc018f0 // ldr q16, [x7, #96]
+	WORD $0x3dc018f1 // ldr q17, [x7, #96]
+	WORD $0x3dc018f2 // ldr q18, [x7, #96]
+	WORD $0x3dc018f3 // ldr q19, [x7, #96]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -3682,51 +3742,65 @@ skip9:
 	WORD $0x6e35dc21 // fmul v1.4s, v1.4s, v21.4s
 	WORD $0x6e36dc42 // fmul v2.4s, v2.4s, v22.4s
 	WORD $0x6e37dc63 // fmul v3.4s, v3.4s, v23.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc020f0 // ldr q16, [x7, #128]
+	WORD $0x3dc020f1 // ldr q17, [x7, #128]
+	WORD $0x3dc020f2 // ldr q18, [x7, #128]
+	WORD $0x3dc020f3 // ldr q19, [x7, #128]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
 	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
 	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc028f0 // ldr q16, [x7, #160]
+	WORD $0x3dc028f1 // ldr q17, [x7, #160]
+	WORD $0x3dc028f2 // ldr q18, [x7, #160]
+	WORD $0x3dc028f3 // ldr q19, [x7, #160]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x6e34fc00 // fdiv v0.4s, v0.4s, v20.4s
-	WORD $0x6e35fc21 // fdiv v1.4s, v1.4s, v21.4s
-	WORD $0x6e36fc42 // fdiv v2.4s, v2.4s, v22.4s
-	WORD $0x6e37fc63 // fdiv v3.4s, v3.4s, v23.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
+	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
+	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
+	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
+	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
+	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
+	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
+	WORD $0x3dc008f0 // ldr q16, [x7, #32]
+	WORD $0x3dc00cf4 // ldr q20, [x7, #48]
 	WORD $0x4eb0f484 // fmin v4.4s, v4.4s, v16.4s
 	WORD $0x4eb0f4a5 // fmin v5.4s, v5.4s, v16.4s
 	WORD $0x4eb0f4c6 // fmin v6.4s, v6.4s, v16.4s
@@ -3739,30 +3813,27 @@ skip9:
 	WORD $0x6e25dcad // fmul v13.4s, v5.4s, v5.4s
 	WORD $0x6e26dcce // fmul v14.4s, v6.4s, v6.4s
 	WORD $0x6e27dcef // fmul v15.4s, v7.4s, v7.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc010f0 // ldr q16, [x7, #64]
+	WORD $0x3dc014f4 // ldr q20, [x7, #80]
+	WORD $0x3dc014f5 // ldr q21, [x7, #80]
+	WORD $0x3dc014f6 // ldr q22, [x7, #80]
+	WORD $0x3dc014f7 // ldr q23, [x7, #80]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce15 // fmla v21.4s, v16.4s, v13.4s
 	WORD $0x4e2ece16 // fmla v22.4s, v16.4s, v14.4s
 	WORD $0x4e2fce17 // fmla v23.4s, v16.4s, v15.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc018f0 // ldr q16, [x7, #96]
+	WORD $0x3dc018f1 // ldr q17, [x7, #96]
+	WORD $0x3dc018f2 // ldr q18, [x7, #96]
+	WORD $0x3dc018f3 // ldr q19, [x7, #96]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -3771,51 +3842,65 @@ skip9:
 	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
 	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
 	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc020f0 // ldr q16, [x7, #128]
+	WORD $0x3dc020f1 // ldr q17, [x7, #128]
+	WORD $0x3dc020f2 // ldr q18, [x7, #128]
+	WORD $0x3dc020f3 // ldr q19, [x7, #128]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
 	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
 	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc028f0 // ldr q16, [x7, #160]
+	WORD $0x3dc028f1 // ldr q17, [x7, #160]
+	WORD $0x3dc028f2 // ldr q18, [x7, #160]
+	WORD $0x3dc028f3 // ldr q19, [x7, #160]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x6e34fc84 // fdiv v4.4s, v4.4s, v20.4s
-	WORD $0x6e35fca5 // fdiv v5.4s, v5.4s, v21.4s
-	WORD $0x6e36fcc6 // fdiv v6.4s, v6.4s, v22.4s
-	WORD $0x6e37fce7 // fdiv v7.4s, v7.4s, v23.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
+	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
+	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
+	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
+	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	WORD $0x3dc008f0 // ldr q16, [x7, #32]
+	WORD $0x3dc00cf4 // ldr q20, [x7, #48]
 	WORD $0x4eb0f508 // fmin v8.4s, v8.4s, v16.4s
 	WORD $0x4eb0f529 // fmin v9.4s, v9.4s, v16.4s
 	WORD $0x4eb0f54a // fmin v10.4s, v10.4s, v16.4s
@@ -3828,30 +3913,27 @@ skip9:
 	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
 	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
 	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc010f0 // ldr q16, [x7, #64]
+	WORD $0x3dc014f4 // ldr q20, [x7, #80]
+	WORD $0x3dc014f5 // ldr q21, [x7, #80]
+	WORD $0x3dc014f6 // ldr q22, [x7, #80]
+	WORD $0x3dc014f7 // ldr q23, [x7, #80]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce15 // fmla v21.4s, v16.4s, v13.4s
 	WORD $0x4e2ece16 // fmla v22.4s, v16.4s, v14.4s
 	WORD $0x4e2fce17 // fmla v23.4s, v16.4s, v15.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc018f0 // ldr q16, [x7, #96]
+	WORD $0x3dc018f1 // ldr q17, [x7, #96]
+	WORD $0x3dc018f2 // ldr q18, [x7, #96]
+	WORD $0x3dc018f3 // ldr q19, [x7, #96]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -3860,47 +3942,63 @@ skip9:
 	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
 	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc020f0 // ldr q16, [x7, #128]
+	WORD $0x3dc020f1 // ldr q17, [x7, #128]
+	WORD $0x3dc020f2 // ldr q18, [x7, #128]
+	WORD $0x3dc020f3 // ldr q19, [x7, #128]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
 	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
 	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc028f0 // ldr q16, [x7, #160]
+	WORD $0x3dc028f1 // ldr q17, [x7, #160]
+	WORD $0x3dc028f2 // ldr q18, [x7, #160]
+	WORD $0x3dc028f3 // ldr q19, [x7, #160]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x6e34fd08 // fdiv v8.4s, v8.4s, v20.4s
-	WORD $0x6e35fd29 // fdiv v9.4s, v9.4s, v21.4s
-	WORD $0x6e36fd4a // fdiv v10.4s, v10.4s, v22.4s
-	WORD $0x6e37fd6b // fdiv v11.4s, v11.4s, v23.4s
+	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
+	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
+	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
+	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
 	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
 	WORD $0xad010cc2 // stp q2, q3, [x6, #32]
 	WORD $0xad0214c4 // stp q4, q5, [x6, #64]
@@ -4013,10 +4111,8 @@ skip14:
 	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x3dc008ec // ldr q12, [x7, #32]
+	WORD $0x3dc00cf0 // ldr q16, [x7, #48]
 	WORD $0x4eacf400 // fmin v0.4s, v0.4s, v12.4s
 	WORD $0x4eacf421 // fmin v1.4s, v1.4s, v12.4s
 	WORD $0x4eacf442 // fmin v2.4s, v2.4s, v12.4s
@@ -4029,30 +4125,27 @@ skip14:
 	WORD $0x6e21dc29 // fmul v9.4s, v1.4s, v1.4s
 	WORD $0x6e22dc4a // fmul v10.4s, v2.4s, v2.4s
 	WORD $0x6e23dc6b // fmul v11.4s, v3.4s, v3.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc010ec // ldr q12, [x7, #64]
+	WORD $0x3dc014f0 // ldr q16, [x7, #80]
+	WORD $0x3dc014f1 // ldr q17, [x7, #80]
+	WORD $0x3dc014f2 // ldr q18, [x7, #80]
+	WORD $0x3dc014f3 // ldr q19, [x7, #80]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cd91 // fmla v17.4s, v12.4s, v9.4s
 	WORD $0x4e2acd92 // fmla v18.4s, v12.4s, v10.4s
 	WORD $0x4e2bcd93 // fmla v19.4s, v12.4s, v11.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc018ec // ldr q12, [x7, #96]
+	WORD $0x3dc018ed // ldr q13, [x7, #96]
+	WORD $0x3dc018ee // ldr q14, [x7, #96]
+	WORD $0x3dc018ef // ldr q15, [x7, #96]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x4d40c8f0 // ld1r {v16.4s}, [x7]
-	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
-	WORD $0x4d40c8f2 // ld1r {v18.4s}, [x7]
-	WORD $0x4d40c8f3 // ld1r {v19.4s}, [x7]
+	WORD $0x3dc000f0 // ldr q16, [x7, #0]
+	WORD $0x3dc000f1 // ldr q17, [x7, #0]
+	WORD $0x3dc000f2 // ldr q18, [x7, #0]
+	WORD $0x3dc000f3 // ldr q19, [x7, #0]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
@@ -4061,51 +4154,65 @@ skip14:
 	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
 	WORD $0x6e32dc42 // fmul v2.4s, v2.4s, v18.4s
 	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
+	WORD $0x3dc020ec // ldr q12, [x7, #128]
+	WORD $0x3dc020ed // ldr q13, [x7, #128]
+	WORD $0x3dc020ee // ldr q14, [x7, #128]
+	WORD $0x3dc020ef // ldr q15, [x7, #128]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce0d // fmla v13.4s, v16.4s, v9.4s
 	WORD $0x4e2ace0e // fmla v14.4s, v16.4s, v10.4s
 	WORD $0x4e2bce0f // fmla v15.4s, v16.4s, v11.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc024f0 // ldr q16, [x7, #144]
+	WORD $0x3dc024f1 // ldr q17, [x7, #144]
+	WORD $0x3dc024f2 // ldr q18, [x7, #144]
+	WORD $0x3dc024f3 // ldr q19, [x7, #144]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc028ec // ldr q12, [x7, #160]
+	WORD $0x3dc028ed // ldr q13, [x7, #160]
+	WORD $0x3dc028ee // ldr q14, [x7, #160]
+	WORD $0x3dc028ef // ldr q15, [x7, #160]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x4d40c8f0 // ld1r {v16.4s}, [x7]
-	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
-	WORD $0x4d40c8f2 // ld1r {v18.4s}, [x7]
-	WORD $0x4d40c8f3 // ld1r {v19.4s}, [x7]
+	WORD $0x3dc000f0 // ldr q16, [x7, #0]
+	WORD $0x3dc000f1 // ldr q17, [x7, #0]
+	WORD $0x3dc000f2 // ldr q18, [x7, #0]
+	WORD $0x3dc000f3 // ldr q19, [x7, #0]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x6e30fc00 // fdiv v0.4s, v0.4s, v16.4s
-	WORD $0x6e31fc21 // fdiv v1.4s, v1.4s, v17.4s
-	WORD $0x6e32fc42 // fdiv v2.4s, v2.4s, v18.4s
-	WORD $0x6e33fc63 // fdiv v3.4s, v3.4s, v19.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x4ea1da08 // frecpe v8.4s, v16.4s
+	WORD $0x4ea1da29 // frecpe v9.4s, v17.4s
+	WORD $0x4ea1da4a // frecpe v10.4s, v18.4s
+	WORD $0x4ea1da6b // frecpe v11.4s, v19.4s
+	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
+	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
+	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
+	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
+	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
+	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
+	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
+	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
+	WORD $0x3dc008ec // ldr q12, [x7, #32]
+	WORD $0x3dc00cf0 // ldr q16, [x7, #48]
 	WORD $0x4eacf484 // fmin v4.4s, v4.4s, v12.4s
 	WORD $0x4eacf4a5 // fmin v5.4s, v5.4s, v12.4s
 	WORD $0x4eacf4c6 // fmin v6.4s, v6.4s, v12.4s
@@ -4118,30 +4225,27 @@ skip14:
 	WORD $0x6e25dca9 // fmul v9.4s, v5.4s, v5.4s
 	WORD $0x6e26dcca // fmul v10.4s, v6.4s, v6.4s
 	WORD $0x6e27dceb // fmul v11.4s, v7.4s, v7.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc010ec // ldr q12, [x7, #64]
+	WORD $0x3dc014f0 // ldr q16, [x7, #80]
+	WORD $0x3dc014f1 // ldr q17, [x7, #80]
+	WORD $0x3dc014f2 // ldr q18, [x7, #80]
+	WORD $0x3dc014f3 // ldr q19, [x7, #80]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cd91 // fmla v17.4s, v12.4s, v9.4s
 	WORD $0x4e2acd92 // fmla v18.4s, v12.4s, v10.4s
 	WORD $0x4e2bcd93 // fmla v19.4s, v12.4s, v11.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc018ec // ldr q12, [x7, #96]
+	WORD $0x3dc018ed // ldr q13, [x7, #96]
+	WORD $0x3dc018ee // ldr q14, [x7, #96]
+	WORD $0x3dc018ef // ldr q15, [x7, #96]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x4d40c8f0 // ld1r {v16.4s}, [x7]
-	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
-	WORD $0x4d40c8f2 // ld1r {v18.4s}, [x7]
-	WORD $0x4d40c8f3 // ld1r {v19.4s}, [x7]
+	WORD $0x3dc000f0 // ldr q16, [x7, #0]
+	WORD $0x3dc000f1 // ldr q17, [x7, #0]
+	WORD $0x3dc000f2 // ldr q18, [x7, #0]
+	WORD $0x3dc000f3 // ldr q19, [x7, #0]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
@@ -4150,47 +4254,63 @@ skip14:
 	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
 	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
 	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
+	WORD $0x3dc020ec // ldr q12, [x7, #128]
+	WORD $0x3dc020ed // ldr q13, [x7, #128]
+	WORD $0x3dc020ee // ldr q14, [x7, #128]
+	WORD $0x3dc020ef // ldr q15, [x7, #128]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce0d // fmla v13.4s, v16.4s, v9.4s
 	WORD $0x4e2ace0e // fmla v14.4s, v16.4s, v10.4s
 	WORD $0x4e2bce0f // fmla v15.4s, v16.4s, v11.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc024f0 // ldr q16, [x7, #144]
+	WORD $0x3dc024f1 // ldr q17, [x7, #144]
+	WORD $0x3dc024f2 // ldr q18, [x7, #144]
+	WORD $0x3dc024f3 // ldr q19, [x7, #144]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc028ec // ldr q12, [x7, #160]
+	WORD $0x3dc028ed // ldr q13, [x7, #160]
+	WORD $0x3dc028ee // ldr q14, [x7, #160]
+	WORD $0x3dc028ef // ldr q15, [x7, #160]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x4d40c8f0 // ld1r {v16.4s}, [x7]
-	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
-	WORD $0x4d40c8f2 // ld1r {v18.4s}, [x7]
-	WORD $0x4d40c8f3 // ld1r {v19.4s}, [x7]
+	WORD $0x3dc000f0 // ldr q16, [x7, #0]
+	WORD $0x3dc000f1 // ldr q17, [x7, #0]
+	WORD $0x3dc000f2 // ldr q18, [x7, #0]
+	WORD $0x3dc000f3 // ldr q19, [x7, #0]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x6e30fc84 // fdiv v4.4s, v4.4s, v16.4s
-	WORD $0x6e31fca5 // fdiv v5.4s, v5.4s, v17.4s
-	WORD $0x6e32fcc6 // fdiv v6.4s, v6.4s, v18.4s
-	WORD $0x6e33fce7 // fdiv v7.4s, v7.4s, v19.4s
+	WORD $0x4ea1da08 // frecpe v8.4s, v16.4s
+	WORD $0x4ea1da29 // frecpe v9.4s, v17.4s
+	WORD $0x4ea1da4a // frecpe v10.4s, v18.4s
+	WORD $0x4ea1da6b // frecpe v11.4s, v19.4s
+	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
+	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
+	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
+	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
+	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
 	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
 	WORD $0xad010cc2 // stp q2, q3, [x6, #32]
 	WORD $0xad0214c4 // stp q4, q5, [x6, #64]
@@ -4276,10 +4396,8 @@ skip19:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
+	WORD $0x3dc008e8 // ldr q8, [x7, #32]
+	WORD $0x3dc00cec // ldr q12, [x7, #48]
 	WORD $0x4ea8f400 // fmin v0.4s, v0.4s, v8.4s
 	WORD $0x4ea8f421 // fmin v1.4s, v1.4s, v8.4s
 	WORD $0x4ea8f442 // fmin v2.4s, v2.4s, v8.4s
@@ -4292,30 +4410,27 @@ skip19:
 	WORD $0x6e21dc25 // fmul v5.4s, v1.4s, v1.4s
 	WORD $0x6e22dc46 // fmul v6.4s, v2.4s, v2.4s
 	WORD $0x6e23dc67 // fmul v7.4s, v3.4s, v3.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc010e8 // ldr q8, [x7, #64]
+	WORD $0x3dc014ec // ldr q12, [x7, #80]
+	WORD $0x3dc014ed // ldr q13, [x7, #80]
+	WORD $0x3dc014ee // ldr q14, [x7, #80]
+	WORD $0x3dc014ef // ldr q15, [x7, #80]
 	WORD $0x4e24cd0c // fmla v12.4s, v8.4s, v4.4s
 	WORD $0x4e25cd0d // fmla v13.4s, v8.4s, v5.4s
 	WORD $0x4e26cd0e // fmla v14.4s, v8.4s, v6.4s
 	WORD $0x4e27cd0f // fmla v15.4s, v8.4s, v7.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
-	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
-	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
-	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
+	WORD $0x3dc018e8 // ldr q8, [x7, #96]
+	WORD $0x3dc018e9 // ldr q9, [x7, #96]
+	WORD $0x3dc018ea // ldr q10, [x7, #96]
+	WORD $0x3dc018eb // ldr q11, [x7, #96]
 	WORD $0x4e24cd88 // fmla v8.4s, v12.4s, v4.4s
 	WORD $0x4e25cda9 // fmla v9.4s, v13.4s, v5.4s
 	WORD $0x4e26cdca // fmla v10.4s, v14.4s, v6.4s
 	WORD $0x4e27cdeb // fmla v11.4s, v15.4s, v7.4s
-	WORD $0x4d40c8ec // ld1r {v12.4s}, [x7]
-	WORD $0x4d40c8ed // ld1r {v13.4s}, [x7]
-	WORD $0x4d40c8ee // ld1r {v14.4s}, [x7]
-	WORD $0x4d40c8ef // ld1r {v15.4s}, [x7]
+	WORD $0x3dc000ec // ldr q12, [x7, #0]
+	WORD $0x3dc000ed // ldr q13, [x7, #0]
+	WORD $0x3dc000ee // ldr q14, [x7, #0]
+	WORD $0x3dc000ef // ldr q15, [x7, #0]
 	WORD $0x4e24cd0c // fmla v12.4s, v8.4s, v4.4s
 	WORD $0x4e25cd2d // fmla v13.4s, v9.4s, v5.4s
 	WORD $0x4e26cd4e // fmla v14.4s, v10.4s, v6.4s
@@ -4324,47 +4439,63 @@ skip19:
 	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
 	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
 	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
-	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
-	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
-	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
+	WORD $0x3dc01cec // ldr q12, [x7, #112]
+	WORD $0x3dc020e8 // ldr q8, [x7, #128]
+	WORD $0x3dc020e9 // ldr q9, [x7, #128]
+	WORD $0x3dc020ea // ldr q10, [x7, #128]
+	WORD $0x3dc020eb // ldr q11, [x7, #128]
 	WORD $0x4e24cd88 // fmla v8.4s, v12.4s, v4.4s
 	WORD $0x4e25cd89 // fmla v9.4s, v12.4s, v5.4s
 	WORD $0x4e26cd8a // fmla v10.4s, v12.4s, v6.4s
 	WORD $0x4e27cd8b // fmla v11.4s, v12.4s, v7.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc024ec // ldr q12, [x7, #144]
+	WORD $0x3dc024ed // ldr q13, [x7, #144]
+	WORD $0x3dc024ee // ldr q14, [x7, #144]
+	WORD $0x3dc024ef // ldr q15, [x7, #144]
 	WORD $0x4e24cd0c // fmla v12.4s, v8.4s, v4.4s
 	WORD $0x4e25cd2d // fmla v13.4s, v9.4s, v5.4s
 	WORD $0x4e26cd4e // fmla v14.4s, v10.4s, v6.4s
 	WORD $0x4e27cd6f // fmla v15.4s, v11.4s, v7.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
-	WORD $0x4d40ca09 // ld1r {v9.4s}, [x16]
-	WORD $0x4d40ca0a // ld1r {v10.4s}, [x16]
-	WORD $0x4d40ca0b // ld1r {v11.4s}, [x16]
+	WORD $0x3dc028e8 // ldr q8, [x7, #160]
+	WORD $0x3dc028e9 // ldr q9, [x7, #160]
+	WORD $0x3dc028ea // ldr q10, [x7, #160]
+	WORD $0x3dc028eb // ldr q11, [x7, #160]
 	WORD $0x4e24cd88 // fmla v8.4s, v12.4s, v4.4s
 	WORD $0x4e25cda9 // fmla v9.4s, v13.4s, v5.4s
 	WORD $0x4e26cdca // fmla v10.4s, v14.4s, v6.4s
 	WORD $0x4e27cdeb // fmla v11.4s, v15.4s, v7.4s
-	WORD $0x4d40c8ec // ld1r {v12.4s}, [x7]
-	WORD $0x4d40c8ed // ld1r {v13.4s}, [x7]
-	WORD $0x4d40c8ee // ld1r {v14.4s}, [x7]
-	WORD $0x4d40c8ef // ld1r {v15.4s}, [x7]
+	WORD $0x3dc000ec // ldr q12, [x7, #0]
+	WORD $0x3dc000ed // ldr q13, [x7, #0]
+	WORD $0x3dc000ee // ldr q14, [x7, #0]
+	WORD $0x3dc000ef // ldr q15, [x7, #0]
 	WORD $0x4e24cd0c // fmla v12.4s, v8.4s, v4.4s
 	WORD $0x4e25cd2d // fmla v13.4s, v9.4s, v5.4s
 	WORD $0x4e26cd4e // fmla v14.4s, v10.4s, v6.4s
 	WORD $0x4e27cd6f // fmla v15.4s, v11.4s, v7.4s
-	WORD $0x6e2cfc00 // fdiv v0.4s, v0.4s, v12.4s
-	WORD $0x6e2dfc21 // fdiv v1.4s, v1.4s, v13.4s
-	WORD $0x6e2efc42 // fdiv v2.4s, v2.4s, v14.4s
-	WORD $0x6e2ffc63 // fdiv v3.4s, v3.4s, v15.4s
+	WORD $0x4ea1d984 // frecpe v4.4s, v12.4s
+	WORD $0x4ea1d9a5 // frecpe v5.4s, v13.4s
+	WORD $0x4ea1d9c6 // frecpe v6.4s, v14.4s
+	WORD $0x4ea1d9e7 // frecpe v7.4s, v15.4s
+	WORD $0x4e24fd88 // frecps v8.4s, v12.4s, v4.4s
+	WORD $0x4e25fda9 // frecps v9.4s, v13.4s, v5.4s
+	WORD $0x4e26fdca // frecps v10.4s, v14.4s, v6.4s
+	WORD $0x4e27fdeb // frecps v11.4s, v15.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x4e24fd88 // frecps v8.4s, v12.4s, v4.4s
+	WORD $0x4e25fda9 // frecps v9.4s, v13.4s, v5.4s
+	WORD $0x4e26fdca // frecps v10.4s, v14.4s, v6.4s
+	WORD $0x4e27fdeb // frecps v11.4s, v15.4s, v7.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
+	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
+	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
+	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
 	WORD $0xad0004c0 // stp q0, q1, [x6, #0]
 	WORD $0xad010cc2 // stp q2, q3, [x6, #32]
 	JMP next
@@ -4572,16 +4703,13 @@ loop5:
 	CMP $1, R4
 	BGE loop5
 skip4:
-	ADD $4, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x3dc004f0 // ldr q16, [x7, #16]
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
 	WORD $0x6e30dc21 // fmul v1.4s, v1.4s, v16.4s
 	WORD $0x6e30dc42 // fmul v2.4s, v2.4s, v16.4s
 	WORD $0x6e30dc63 // fmul v3.4s, v3.4s, v16.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x3dc00cfc // ldr q28, [x7, #48]
 	WORD $0x4eb8f410 // fmin v16.4s, v0.4s, v24.4s
 	WORD $0x4eb8f431 // fmin v17.4s, v1.4s, v24.4s
 	WORD $0x4eb8f452 // fmin v18.4s, v2.4s, v24.4s
@@ -4594,30 +4722,27 @@ skip4:
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
 	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
 	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
-	WORD $0x4d40ca1e // ld1r {v30.4s}, [x16]
-	WORD $0x4d40ca1f // ld1r {v31.4s}, [x16]
+	WORD $0x3dc010f8 // ldr q24, [x7, #64]
+	WORD $0x3dc014fc // ldr q28, [x7, #80]
+	WORD $0x3dc014fd // ldr q29, [x7, #80]
+	WORD $0x3dc014fe // ldr q30, [x7, #80]
+	WORD $0x3dc014ff // ldr q31, [x7, #80]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf1d // fmla v29.4s, v24.4s, v21.4s
 	WORD $0x4e36cf1e // fmla v30.4s, v24.4s, v22.4s
 	WORD $0x4e37cf1f // fmla v31.4s, v24.4s, v23.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc018f8 // ldr q24, [x7, #96]
+	WORD $0x3dc018f9 // ldr q25, [x7, #96]
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x3dc018fb // ldr q27, [x7, #96]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x4d40c8fc // ld1r {v28.4s}, [x7]
-	WORD $0x4d40c8fd // ld1r {v29.4s}, [x7]
-	WORD $0x4d40c8fe // ld1r {v30.4s}, [x7]
-	WORD $0x4d40c8ff // ld1r {v31.4s}, [x7]
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc000fd // ldr q29, [x7, #0]
+	WORD $0x3dc000fe // ldr q30, [x7, #0]
+	WORD $0x3dc000ff // ldr q31, [x7, #0]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
@@ -4626,61 +4751,74 @@ skip4:
 	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc01cfc // ldr q28, [x7, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x3dc020f9 // ldr q25, [x7, #128]
+	WORD $0x3dc020fa // ldr q26, [x7, #128]
+	WORD $0x3dc020fb // ldr q27, [x7, #128]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cf99 // fmla v25.4s, v28.4s, v21.4s
 	WORD $0x4e36cf9a // fmla v26.4s, v28.4s, v22.4s
 	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
-	WORD $0x4d40ca1e // ld1r {v30.4s}, [x16]
-	WORD $0x4d40ca1f // ld1r {v31.4s}, [x16]
+	WORD $0x3dc024fc // ldr q28, [x7, #144]
+	WORD $0x3dc024fd // ldr q29, [x7, #144]
+	WORD $0x3dc024fe // ldr q30, [x7, #144]
+	WORD $0x3dc024ff // ldr q31, [x7, #144]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x4d40c8fc // ld1r {v28.4s}, [x7]
-	WORD $0x4d40c8fd // ld1r {v29.4s}, [x7]
-	WORD $0x4d40c8fe // ld1r {v30.4s}, [x7]
-	WORD $0x4d40c8ff // ld1r {v31.4s}, [x7]
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc000fd // ldr q29, [x7, #0]
+	WORD $0x3dc000fe // ldr q30, [x7, #0]
+	WORD $0x3dc000ff // ldr q31, [x7, #0]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x6e3cfe10 // fdiv v16.4s, v16.4s, v28.4s
-	WORD $0x6e3dfe31 // fdiv v17.4s, v17.4s, v29.4s
-	WORD $0x6e3efe52 // fdiv v18.4s, v18.4s, v30.4s
-	WORD $0x6e3ffe73 // fdiv v19.4s, v19.4s, v31.4s
+	WORD $0x4ea1db94 // frecpe v20.4s, v28.4s
+	WORD $0x4ea1dbb5 // frecpe v21.4s, v29.4s
+	WORD $0x4ea1dbd6 // frecpe v22.4s, v30.4s
+	WORD $0x4ea1dbf7 // frecpe v23.4s, v31.4s
+	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
+	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
+	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
+	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
+	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
+	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
+	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
 	WORD $0x4e30cc00 // fmla v0.4s, v0.4s, v16.4s
 	WORD $0x4e31cc21 // fmla v1.4s, v1.4s, v17.4s
 	WORD $0x4e32cc42 // fmla v2.4s, v2.4s, v18.4s
 	WORD $0x4e33cc63 // fmla v3.4s, v3.4s, v19.4s
-	ADD $4, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x3dc004f0 // ldr q16, [x7, #16]
 	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
 	WORD $0x6e30dca5 // fmul v5.4s, v5.4s, v16.4s
 	WORD $0x6e30dcc6 // fmul v6.4s, v6.4s, v16.4s
 	WORD $0x6e30dce7 // fmul v7.4s, v7.4s, v16.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x3dc00cfc // ldr q28, [x7, #48]
 	WORD $0x4eb8f490 // fmin v16.4s, v4.4s, v24.4s
 	WORD $0x4eb8f4b1 // fmin v17.4s, v5.4s, v24.4s
 	WORD $0x4eb8f4d2 // fmin v18.4s, v6.4s, v24.4s
@@ -4693,30 +4831,27 @@ skip4:
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
 	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
 	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
-	WORD $0x4d40ca1e // ld1r {v30.4s}, [x16]
-	WORD $0x4d40ca1f // ld1r {v31.4s}, [x16]
+	WORD $0x3dc010f8 // ldr q24, [x7, #64]
+	WORD $0x3dc014fc // ldr q28, [x7, #80]
+	WORD $0x3dc014fd // ldr q29, [x7, #80]
+	WORD $0x3dc014fe // ldr q30, [x7, #80]
+	WORD $0x3dc014ff // ldr q31, [x7, #80]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf1d // fmla v29.4s, v24.4s, v21.4s
 	WORD $0x4e36cf1e // fmla v30.4s, v24.4s, v22.4s
 	WORD $0x4e37cf1f // fmla v31.4s, v24.4s, v23.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc018f8 // ldr q24, [x7, #96]
+	WORD $0x3dc018f9 // ldr q25, [x7, #96]
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x3dc018fb // ldr q27, [x7, #96]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x4d40c8fc // ld1r {v28.4s}, [x7]
-	WORD $0x4d40c8fd // ld1r {v29.4s}, [x7]
-	WORD $0x4d40c8fe // ld1r {v30.4s}, [x7]
-	WORD $0x4d40c8ff // ld1r {v31.4s}, [x7]
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc000fd // ldr q29, [x7, #0]
+	WORD $0x3dc000fe // ldr q30, [x7, #0]
+	WORD $0x3dc000ff // ldr q31, [x7, #0]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
@@ -4725,61 +4860,74 @@ skip4:
 	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc01cfc // ldr q28, [x7, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x3dc020f9 // ldr q25, [x7, #128]
+	WORD $0x3dc020fa // ldr q26, [x7, #128]
+	WORD $0x3dc020fb // ldr q27, [x7, #128]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cf99 // fmla v25.4s, v28.4s, v21.4s
 	WORD $0x4e36cf9a // fmla v26.4s, v28.4s, v22.4s
 	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
-	WORD $0x4d40ca1e // ld1r {v30.4s}, [x16]
-	WORD $0x4d40ca1f // ld1r {v31.4s}, [x16]
+	WORD $0x3dc024fc // ldr q28, [x7, #144]
+	WORD $0x3dc024fd // ldr q29, [x7, #144]
+	WORD $0x3dc024fe // ldr q30, [x7, #144]
+	WORD $0x3dc024ff // ldr q31, [x7, #144]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x4d40c8fc // ld1r {v28.4s}, [x7]
-	WORD $0x4d40c8fd // ld1r {v29.4s}, [x7]
-	WORD $0x4d40c8fe // ld1r {v30.4s}, [x7]
-	WORD $0x4d40c8ff // ld1r {v31.4s}, [x7]
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc000fd // ldr q29, [x7, #0]
+	WORD $0x3dc000fe // ldr q30, [x7, #0]
+	WORD $0x3dc000ff // ldr q31, [x7, #0]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x6e3cfe10 // fdiv v16.4s, v16.4s, v28.4s
-	WORD $0x6e3dfe31 // fdiv v17.4s, v17.4s, v29.4s
-	WORD $0x6e3efe52 // fdiv v18.4s, v18.4s, v30.4s
-	WORD $0x6e3ffe73 // fdiv v19.4s, v19.4s, v31.4s
+	WORD $0x4ea1db94 // frecpe v20.4s, v28.4s
+	WORD $0x4ea1dbb5 // frecpe v21.4s, v29.4s
+	WORD $0x4ea1dbd6 // frecpe v22.4s, v30.4s
+	WORD $0x4ea1dbf7 // frecpe v23.4s, v31.4s
+	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
+	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
+	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
+	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
+	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
+	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
+	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
 	WORD $0x4e30cc84 // fmla v4.4s, v4.4s, v16.4s
 	WORD $0x4e31cca5 // fmla v5.4s, v5.4s, v17.4s
 	WORD $0x4e32ccc6 // fmla v6.4s, v6.4s, v18.4s
 	WORD $0x4e33cce7 // fmla v7.4s, v7.4s, v19.4s
-	ADD $4, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x3dc004f0 // ldr q16, [x7, #16]
 	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
 	WORD $0x6e30dd29 // fmul v9.4s, v9.4s, v16.4s
 	WORD $0x6e30dd4a // fmul v10.4s, v10.4s, v16.4s
 	WORD $0x6e30dd6b // fmul v11.4s, v11.4s, v16.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x3dc00cfc // ldr q28, [x7, #48]
 	WORD $0x4eb8f510 // fmin v16.4s, v8.4s, v24.4s
 	WORD $0x4eb8f531 // fmin v17.4s, v9.4s, v24.4s
 	WORD $0x4eb8f552 // fmin v18.4s, v10.4s, v24.4s
@@ -4792,30 +4940,27 @@ skip4:
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
 	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
 	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
-	WORD $0x4d40ca1e // ld1r {v30.4s}, [x16]
-	WORD $0x4d40ca1f // ld1r {v31.4s}, [x16]
+	WORD $0x3dc010f8 // ldr q24, [x7, #64]
+	WORD $0x3dc014fc // ldr q28, [x7, #80]
+	WORD $0x3dc014fd // ldr q29, [x7, #80]
+	WORD $0x3dc014fe // ldr q30, [x7, #80]
+	WORD $0x3dc014ff // ldr q31, [x7, #80]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf1d // fmla v29.4s, v24.4s, v21.4s
 	WORD $0x4e36cf1e // fmla v30.4s, v24.4s, v22.4s
 	WORD $0x4e37cf1f // fmla v31.4s, v24.4s, v23.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc018f8 // ldr q24, [x7, #96]
+	WORD $0x3dc018f9 // ldr q25, [x7, #96]
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x3dc018fb // ldr q27, [x7, #96]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x4d40c8fc // ld1r {v28.4s}, [x7]
-	WORD $0x4d40c8fd // ld1r {v29.4s}, [x7]
-	WORD $0x4d40c8fe // ld1r {v30.4s}, [x7]
-	WORD $0x4d40c8ff // ld1r {v31.4s}, [x7]
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc000fd // ldr q29, [x7, #0]
+	WORD $0x3dc000fe // ldr q30, [x7, #0]
+	WORD $0x3dc000ff // ldr q31, [x7, #0]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
@@ -4824,61 +4969,74 @@ skip4:
 	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc01cfc // ldr q28, [x7, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x3dc020f9 // ldr q25, [x7, #128]
+	WORD $0x3dc020fa // ldr q26, [x7, #128]
+	WORD $0x3dc020fb // ldr q27, [x7, #128]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cf99 // fmla v25.4s, v28.4s, v21.4s
 	WORD $0x4e36cf9a // fmla v26.4s, v28.4s, v22.4s
 	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
-	WORD $0x4d40ca1e // ld1r {v30.4s}, [x16]
-	WORD $0x4d40ca1f // ld1r {v31.4s}, [x16]
+	WORD $0x3dc024fc // ldr q28, [x7, #144]
+	WORD $0x3dc024fd // ldr q29, [x7, #144]
+	WORD $0x3dc024fe // ldr q30, [x7, #144]
+	WORD $0x3dc024ff // ldr q31, [x7, #144]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x4d40c8fc // ld1r {v28.4s}, [x7]
-	WORD $0x4d40c8fd // ld1r {v29.4s}, [x7]
-	WORD $0x4d40c8fe // ld1r {v30.4s}, [x7]
-	WORD $0x4d40c8ff // ld1r {v31.4s}, [x7]
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc000fd // ldr q29, [x7, #0]
+	WORD $0x3dc000fe // ldr q30, [x7, #0]
+	WORD $0x3dc000ff // ldr q31, [x7, #0]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x6e3cfe10 // fdiv v16.4s, v16.4s, v28.4s
-	WORD $0x6e3dfe31 // fdiv v17.4s, v17.4s, v29.4s
-	WORD $0x6e3efe52 // fdiv v18.4s, v18.4s, v30.4s
-	WORD $0x6e3ffe73 // fdiv v19.4s, v19.4s, v31.4s
+	WORD $0x4ea1db94 // frecpe v20.4s, v28.4s
+	WORD $0x4ea1dbb5 // frecpe v21.4s, v29.4s
+	WORD $0x4ea1dbd6 // frecpe v22.4s, v30.4s
+	WORD $0x4ea1dbf7 // frecpe v23.4s, v31.4s
+	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
+	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
+	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
+	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
+	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
+	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
+	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
 	WORD $0x4e30cd08 // fmla v8.4s, v8.4s, v16.4s
 	WORD $0x4e31cd29 // fmla v9.4s, v9.4s, v17.4s
 	WORD $0x4e32cd4a // fmla v10.4s, v10.4s, v18.4s
 	WORD $0x4e33cd6b // fmla v11.4s, v11.4s, v19.4s
-	ADD $4, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x3dc004f0 // ldr q16, [x7, #16]
 	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
 	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
 	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x3dc00cfc // ldr q28, [x7, #48]
 	WORD $0x4eb8f590 // fmin v16.4s, v12.4s, v24.4s
 	WORD $0x4eb8f5b1 // fmin v17.4s, v13.4s, v24.4s
 	WORD $0x4eb8f5d2 // fmin v18.4s, v14.4s, v24.4s
@@ -4891,30 +5049,27 @@ skip4:
 	WORD $0x6e31de35 // fmul v21.4s, v17.4s, v17.4s
 	WORD $0x6e32de56 // fmul v22.4s, v18.4s, v18.4s
 	WORD $0x6e33de77 // fmul v23.4s, v19.4s, v19.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
-	WORD $0x4d40ca1e // ld1r {v30.4s}, [x16]
-	WORD $0x4d40ca1f // ld1r {v31.4s}, [x16]
+	WORD $0x3dc010f8 // ldr q24, [x7, #64]
+	WORD $0x3dc014fc // ldr q28, [x7, #80]
+	WORD $0x3dc014fd // ldr q29, [x7, #80]
+	WORD $0x3dc014fe // ldr q30, [x7, #80]
+	WORD $0x3dc014ff // ldr q31, [x7, #80]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf1d // fmla v29.4s, v24.4s, v21.4s
 	WORD $0x4e36cf1e // fmla v30.4s, v24.4s, v22.4s
 	WORD $0x4e37cf1f // fmla v31.4s, v24.4s, v23.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc018f8 // ldr q24, [x7, #96]
+	WORD $0x3dc018f9 // ldr q25, [x7, #96]
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x3dc018fb // ldr q27, [x7, #96]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x4d40c8fc // ld1r {v28.4s}, [x7]
-	WORD $0x4d40c8fd // ld1r {v29.4s}, [x7]
-	WORD $0x4d40c8fe // ld1r {v30.4s}, [x7]
-	WORD $0x4d40c8ff // ld1r {v31.4s}, [x7]
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc000fd // ldr q29, [x7, #0]
+	WORD $0x3dc000fe // ldr q30, [x7, #0]
+	WORD $0x3dc000ff // ldr q31, [x7, #0]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
@@ -4923,47 +5078,63 @@ skip4:
 	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc01cfc // ldr q28, [x7, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x3dc020f9 // ldr q25, [x7, #128]
+	WORD $0x3dc020fa // ldr q26, [x7, #128]
+	WORD $0x3dc020fb // ldr q27, [x7, #128]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cf99 // fmla v25.4s, v28.4s, v21.4s
 	WORD $0x4e36cf9a // fmla v26.4s, v28.4s, v22.4s
 	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca1c // ld1r {v28.4s}, [x16]
-	WORD $0x4d40ca1d // ld1r {v29.4s}, [x16]
-	WORD $0x4d40ca1e // ld1r {v30.4s}, [x16]
-	WORD $0x4d40ca1f // ld1r {v31.4s}, [x16]
+	WORD $0x3dc024fc // ldr q28, [x7, #144]
+	WORD $0x3dc024fd // ldr q29, [x7, #144]
+	WORD $0x3dc024fe // ldr q30, [x7, #144]
+	WORD $0x3dc024ff // ldr q31, [x7, #144]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x4d40c8fc // ld1r {v28.4s}, [x7]
-	WORD $0x4d40c8fd // ld1r {v29.4s}, [x7]
-	WORD $0x4d40c8fe // ld1r {v30.4s}, [x7]
-	WORD $0x4d40c8ff // ld1r {v31.4s}, [x7]
+	WORD $0x3dc000fc // ldr q28, [x7, #0]
+	WORD $0x3dc000fd // ldr q29, [x7, #0]
+	WORD $0x3dc000fe // ldr q30, [x7, #0]
+	WORD $0x3dc000ff // ldr q31, [x7, #0]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x6e3cfe10 // fdiv v16.4s, v16.4s, v28.4s
-	WORD $0x6e3dfe31 // fdiv v17.4s, v17.4s, v29.4s
-	WORD $0x6e3efe52 // fdiv v18.4s, v18.4s, v30.4s
-	WORD $0x6e3ffe73 // fdiv v19.4s, v19.4s, v31.4s
+	WORD $0x4ea1db94 // frecpe v20.4s, v28.4s
+	WORD $0x4ea1dbb5 // frecpe v21.4s, v29.4s
+	WORD $0x4ea1dbd6 // frecpe v22.4s, v30.4s
+	WORD $0x4ea1dbf7 // frecpe v23.4s, v31.4s
+	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
+	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
+	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
+	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
+	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
+	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
+	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
 	WORD $0x4e30cd8c // fmla v12.4s, v12.4s, v16.4s
 	WORD $0x4e31cdad // fmla v13.4s, v13.4s, v17.4s
 	WORD $0x4e32cdce // fmla v14.4s, v14.4s, v18.4s
@@ -5099,16 +5270,13 @@ loop10:
 	CMP $1, R4
 	BGE loop10
 skip9:
-	ADD $4, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
+	WORD $0x3dc004ec // ldr q12, [x7, #16]
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
 	WORD $0x6e2cdc21 // fmul v1.4s, v1.4s, v12.4s
 	WORD $0x6e2cdc42 // fmul v2.4s, v2.4s, v12.4s
 	WORD $0x6e2cdc63 // fmul v3.4s, v3.4s, v12.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
+	WORD $0x3dc008f4 // ldr q20, [x7, #32]
+	WORD $0x3dc00cf8 // ldr q24, [x7, #48]
 	WORD $0x4eb4f40c // fmin v12.4s, v0.4s, v20.4s
 	WORD $0x4eb4f42d // fmin v13.4s, v1.4s, v20.4s
 	WORD $0x4eb4f44e // fmin v14.4s, v2.4s, v20.4s
@@ -5121,30 +5289,27 @@ skip9:
 	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc010f4 // ldr q20, [x7, #64]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x3dc014f9 // ldr q25, [x7, #80]
+	WORD $0x3dc014fa // ldr q26, [x7, #80]
+	WORD $0x3dc014fb // ldr q27, [x7, #80]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ce99 // fmla v25.4s, v20.4s, v17.4s
 	WORD $0x4e32ce9a // fmla v26.4s, v20.4s, v18.4s
 	WORD $0x4e33ce9b // fmla v27.4s, v20.4s, v19.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc018f4 // ldr q20, [x7, #96]
+	WORD $0x3dc018f5 // ldr q21, [x7, #96]
+	WORD $0x3dc018f6 // ldr q22, [x7, #96]
+	WORD $0x3dc018f7 // ldr q23, [x7, #96]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -5153,61 +5318,74 @@ skip9:
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
 	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc020f4 // ldr q20, [x7, #128]
+	WORD $0x3dc020f5 // ldr q21, [x7, #128]
+	WORD $0x3dc020f6 // ldr q22, [x7, #128]
+	WORD $0x3dc020f7 // ldr q23, [x7, #128]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x6e38fd8c // fdiv v12.4s, v12.4s, v24.4s
-	WORD $0x6e39fdad // fdiv v13.4s, v13.4s, v25.4s
-	WORD $0x6e3afdce // fdiv v14.4s, v14.4s, v26.4s
-	WORD $0x6e3bfdef // fdiv v15.4s, v15.4s, v27.4s
+	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
+	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
+	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
+	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
 	WORD $0x4e2ccc00 // fmla v0.4s, v0.4s, v12.4s
 	WORD $0x4e2dcc21 // fmla v1.4s, v1.4s, v13.4s
 	WORD $0x4e2ecc42 // fmla v2.4s, v2.4s, v14.4s
 	WORD $0x4e2fcc63 // fmla v3.4s, v3.4s, v15.4s
-	ADD $4, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
+	WORD $0x3dc004ec // ldr q12, [x7, #16]
 	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
 	WORD $0x6e2cdca5 // fmul v5.4s, v5.4s, v12.4s
 	WORD $0x6e2cdcc6 // fmul v6.4s, v6.4s, v12.4s
 	WORD $0x6e2cdce7 // fmul v7.4s, v7.4s, v12.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
+	WORD $0x3dc008f4 // ldr q20, [x7, #32]
+	WORD $0x3dc00cf8 // ldr q24, [x7, #48]
 	WORD $0x4eb4f48c // fmin v12.4s, v4.4s, v20.4s
 	WORD $0x4eb4f4ad // fmin v13.4s, v5.4s, v20.4s
 	WORD $0x4eb4f4ce // fmin v14.4s, v6.4s, v20.4s
@@ -5220,30 +5398,27 @@ skip9:
 	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc010f4 // ldr q20, [x7, #64]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x3dc014f9 // ldr q25, [x7, #80]
+	WORD $0x3dc014fa // ldr q26, [x7, #80]
+	WORD $0x3dc014fb // ldr q27, [x7, #80]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ce99 // fmla v25.4s, v20.4s, v17.4s
 	WORD $0x4e32ce9a // fmla v26.4s, v20.4s, v18.4s
 	WORD $0x4e33ce9b // fmla v27.4s, v20.4s, v19.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc018f4 // ldr q20, [x7, #96]
+	WORD $0x3dc018f5 // ldr q21, [x7, #96]
+	WORD $0x3dc018f6 // ldr q22, [x7, #96]
+	WORD $0x3dc018f7 // ldr q23, [x7, #96]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -5252,61 +5427,74 @@ skip9:
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
 	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc020f4 // ldr q20, [x7, #128]
+	WORD $0x3dc020f5 // ldr q21, [x7, #128]
+	WORD $0x3dc020f6 // ldr q22, [x7, #128]
+	WORD $0x3dc020f7 // ldr q23, [x7, #128]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x6e38fd8c // fdiv v12.4s, v12.4s, v24.4s
-	WORD $0x6e39fdad // fdiv v13.4s, v13.4s, v25.4s
-	WORD $0x6e3afdce // fdiv v14.4s, v14.4s, v26.4s
-	WORD $0x6e3bfdef // fdiv v15.4s, v15.4s, v27.4s
+	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
+	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
+	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
+	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
 	WORD $0x4e2ccc84 // fmla v4.4s, v4.4s, v12.4s
 	WORD $0x4e2dcca5 // fmla v5.4s, v5.4s, v13.4s
 	WORD $0x4e2eccc6 // fmla v6.4s, v6.4s, v14.4s
 	WORD $0x4e2fcce7 // fmla v7.4s, v7.4s, v15.4s
-	ADD $4, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
+	WORD $0x3dc004ec // ldr q12, [x7, #16]
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
 	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
 	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
+	WORD $0x3dc008f4 // ldr q20, [x7, #32]
+	WORD $0x3dc00cf8 // ldr q24, [x7, #48]
 	WORD $0x4eb4f50c // fmin v12.4s, v8.4s, v20.4s
 	WORD $0x4eb4f52d // fmin v13.4s, v9.4s, v20.4s
 	WORD $0x4eb4f54e // fmin v14.4s, v10.4s, v20.4s
@@ -5319,30 +5507,27 @@ skip9:
 	WORD $0x6e2dddb1 // fmul v17.4s, v13.4s, v13.4s
 	WORD $0x6e2eddd2 // fmul v18.4s, v14.4s, v14.4s
 	WORD $0x6e2fddf3 // fmul v19.4s, v15.4s, v15.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc010f4 // ldr q20, [x7, #64]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x3dc014f9 // ldr q25, [x7, #80]
+	WORD $0x3dc014fa // ldr q26, [x7, #80]
+	WORD $0x3dc014fb // ldr q27, [x7, #80]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ce99 // fmla v25.4s, v20.4s, v17.4s
 	WORD $0x4e32ce9a // fmla v26.4s, v20.4s, v18.4s
 	WORD $0x4e33ce9b // fmla v27.4s, v20.4s, v19.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc018f4 // ldr q20, [x7, #96]
+	WORD $0x3dc018f5 // ldr q21, [x7, #96]
+	WORD $0x3dc018f6 // ldr q22, [x7, #96]
+	WORD $0x3dc018f7 // ldr q23, [x7, #96]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -5351,47 +5536,63 @@ skip9:
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
 	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc020f4 // ldr q20, [x7, #128]
+	WORD $0x3dc020f5 // ldr q21, [x7, #128]
+	WORD $0x3dc020f6 // ldr q22, [x7, #128]
+	WORD $0x3dc020f7 // ldr q23, [x7, #128]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
 	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
 	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca18 // ld1r {v24.4s}, [x16]
-	WORD $0x4d40ca19 // ld1r {v25.4s}, [x16]
-	WORD $0x4d40ca1a // ld1r {v26.4s}, [x16]
-	WORD $0x4d40ca1b // ld1r {v27.4s}, [x16]
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x4d40c8f8 // ld1r {v24.4s}, [x7]
-	WORD $0x4d40c8f9 // ld1r {v25.4s}, [x7]
-	WORD $0x4d40c8fa // ld1r {v26.4s}, [x7]
-	WORD $0x4d40c8fb // ld1r {v27.4s}, [x7]
+	WORD $0x3dc000f8 // ldr q24, [x7, #0]
+	WORD $0x3dc000f9 // ldr q25, [x7, #0]
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x3dc000fb // ldr q27, [x7, #0]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x6e38fd8c // fdiv v12.4s, v12.4s, v24.4s
-	WORD $0x6e39fdad // fdiv v13.4s, v13.4s, v25.4s
-	WORD $0x6e3afdce // fdiv v14.4s, v14.4s, v26.4s
-	WORD $0x6e3bfdef // fdiv v15.4s, v15.4s, v27.4s
+	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
+	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
+	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
+	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
+	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
+	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
+	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
+	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
+	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
+	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
 	WORD $0x4e2ccd08 // fmla v8.4s, v8.4s, v12.4s
 	WORD $0x4e2dcd29 // fmla v9.4s, v9.4s, v13.4s
 	WORD $0x4e2ecd4a // fmla v10.4s, v10.4s, v14.4s
@@ -5508,16 +5709,13 @@ skip14:
 	WORD $0x4e2dd4a5 // fadd v5.4s, v5.4s, v13.4s
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
-	ADD $4, R7, R16
-	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
+	WORD $0x3dc004e8 // ldr q8, [x7, #16]
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
 	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
+	WORD $0x3dc008f0 // ldr q16, [x7, #32]
+	WORD $0x3dc00cf4 // ldr q20, [x7, #48]
 	WORD $0x4eb0f408 // fmin v8.4s, v0.4s, v16.4s
 	WORD $0x4eb0f429 // fmin v9.4s, v1.4s, v16.4s
 	WORD $0x4eb0f44a // fmin v10.4s, v2.4s, v16.4s
@@ -5530,30 +5728,27 @@ skip14:
 	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
 	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
 	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc010f0 // ldr q16, [x7, #64]
+	WORD $0x3dc014f4 // ldr q20, [x7, #80]
+	WORD $0x3dc014f5 // ldr q21, [x7, #80]
+	WORD $0x3dc014f6 // ldr q22, [x7, #80]
+	WORD $0x3dc014f7 // ldr q23, [x7, #80]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce15 // fmla v21.4s, v16.4s, v13.4s
 	WORD $0x4e2ece16 // fmla v22.4s, v16.4s, v14.4s
 	WORD $0x4e2fce17 // fmla v23.4s, v16.4s, v15.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc018f0 // ldr q16, [x7, #96]
+	WORD $0x3dc018f1 // ldr q17, [x7, #96]
+	WORD $0x3dc018f2 // ldr q18, [x7, #96]
+	WORD $0x3dc018f3 // ldr q19, [x7, #96]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -5562,61 +5757,74 @@ skip14:
 	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
 	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc020f0 // ldr q16, [x7, #128]
+	WORD $0x3dc020f1 // ldr q17, [x7, #128]
+	WORD $0x3dc020f2 // ldr q18, [x7, #128]
+	WORD $0x3dc020f3 // ldr q19, [x7, #128]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
 	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
 	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc028f0 // ldr q16, [x7, #160]
+	WORD $0x3dc028f1 // ldr q17, [x7, #160]
+	WORD $0x3dc028f2 // ldr q18, [x7, #160]
+	WORD $0x3dc028f3 // ldr q19, [x7, #160]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x6e34fd08 // fdiv v8.4s, v8.4s, v20.4s
-	WORD $0x6e35fd29 // fdiv v9.4s, v9.4s, v21.4s
-	WORD $0x6e36fd4a // fdiv v10.4s, v10.4s, v22.4s
-	WORD $0x6e37fd6b // fdiv v11.4s, v11.4s, v23.4s
+	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
+	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
+	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
+	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
 	WORD $0x4e28cc00 // fmla v0.4s, v0.4s, v8.4s
 	WORD $0x4e29cc21 // fmla v1.4s, v1.4s, v9.4s
 	WORD $0x4e2acc42 // fmla v2.4s, v2.4s, v10.4s
 	WORD $0x4e2bcc63 // fmla v3.4s, v3.4s, v11.4s
-	ADD $4, R7, R16
-	WORD $0x4d40ca08 // ld1r {v8.4s}, [x16]
+	WORD $0x3dc004e8 // ldr q8, [x7, #16]
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
+	WORD $0x3dc008f0 // ldr q16, [x7, #32]
+	WORD $0x3dc00cf4 // ldr q20, [x7, #48]
 	WORD $0x4eb0f488 // fmin v8.4s, v4.4s, v16.4s
 	WORD $0x4eb0f4a9 // fmin v9.4s, v5.4s, v16.4s
 	WORD $0x4eb0f4ca // fmin v10.4s, v6.4s, v16.4s
@@ -5629,30 +5837,27 @@ skip14:
 	WORD $0x6e29dd2d // fmul v13.4s, v9.4s, v9.4s
 	WORD $0x6e2add4e // fmul v14.4s, v10.4s, v10.4s
 	WORD $0x6e2bdd6f // fmul v15.4s, v11.4s, v11.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc010f0 // ldr q16, [x7, #64]
+	WORD $0x3dc014f4 // ldr q20, [x7, #80]
+	WORD $0x3dc014f5 // ldr q21, [x7, #80]
+	WORD $0x3dc014f6 // ldr q22, [x7, #80]
+	WORD $0x3dc014f7 // ldr q23, [x7, #80]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce15 // fmla v21.4s, v16.4s, v13.4s
 	WORD $0x4e2ece16 // fmla v22.4s, v16.4s, v14.4s
 	WORD $0x4e2fce17 // fmla v23.4s, v16.4s, v15.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc018f0 // ldr q16, [x7, #96]
+	WORD $0x3dc018f1 // ldr q17, [x7, #96]
+	WORD $0x3dc018f2 // ldr q18, [x7, #96]
+	WORD $0x3dc018f3 // ldr q19, [x7, #96]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -5661,47 +5866,63 @@ skip14:
 	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
 	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc020f0 // ldr q16, [x7, #128]
+	WORD $0x3dc020f1 // ldr q17, [x7, #128]
+	WORD $0x3dc020f2 // ldr q18, [x7, #128]
+	WORD $0x3dc020f3 // ldr q19, [x7, #128]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
 	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
 	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca14 // ld1r {v20.4s}, [x16]
-	WORD $0x4d40ca15 // ld1r {v21.4s}, [x16]
-	WORD $0x4d40ca16 // ld1r {v22.4s}, [x16]
-	WORD $0x4d40ca17 // ld1r {v23.4s}, [x16]
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc028f0 // ldr q16, [x7, #160]
+	WORD $0x3dc028f1 // ldr q17, [x7, #160]
+	WORD $0x3dc028f2 // ldr q18, [x7, #160]
+	WORD $0x3dc028f3 // ldr q19, [x7, #160]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x4d40c8f4 // ld1r {v20.4s}, [x7]
-	WORD $0x4d40c8f5 // ld1r {v21.4s}, [x7]
-	WORD $0x4d40c8f6 // ld1r {v22.4s}, [x7]
-	WORD $0x4d40c8f7 // ld1r {v23.4s}, [x7]
+	WORD $0x3dc000f4 // ldr q20, [x7, #0]
+	WORD $0x3dc000f5 // ldr q21, [x7, #0]
+	WORD $0x3dc000f6 // ldr q22, [x7, #0]
+	WORD $0x3dc000f7 // ldr q23, [x7, #0]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x6e34fd08 // fdiv v8.4s, v8.4s, v20.4s
-	WORD $0x6e35fd29 // fdiv v9.4s, v9.4s, v21.4s
-	WORD $0x6e36fd4a // fdiv v10.4s, v10.4s, v22.4s
-	WORD $0x6e37fd6b // fdiv v11.4s, v11.4s, v23.4s
+	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
+	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
+	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
+	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
+	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
+	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
 	WORD $0x4e28cc84 // fmla v4.4s, v4.4s, v8.4s
 	WORD $0x4e29cca5 // fmla v5.4s, v5.4s, v9.4s
 	WORD $0x4e2accc6 // fmla v6.4s, v6.4s, v10.4s
@@ -5791,16 +6012,13 @@ skip19:
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
-	ADD $4, R7, R16
-	WORD $0x4d40ca04 // ld1r {v4.4s}, [x16]
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
 	WORD $0x6e24dc21 // fmul v1.4s, v1.4s, v4.4s
 	WORD $0x6e24dc42 // fmul v2.4s, v2.4s, v4.4s
 	WORD $0x6e24dc63 // fmul v3.4s, v3.4s, v4.4s
-	ADD $8, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	ADD $12, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
+	WORD $0x3dc008ec // ldr q12, [x7, #32]
+	WORD $0x3dc00cf0 // ldr q16, [x7, #48]
 	WORD $0x4eacf404 // fmin v4.4s, v0.4s, v12.4s
 	WORD $0x4eacf425 // fmin v5.4s, v1.4s, v12.4s
 	WORD $0x4eacf446 // fmin v6.4s, v2.4s, v12.4s
@@ -5813,30 +6031,27 @@ skip19:
 	WORD $0x6e25dca9 // fmul v9.4s, v5.4s, v5.4s
 	WORD $0x6e26dcca // fmul v10.4s, v6.4s, v6.4s
 	WORD $0x6e27dceb // fmul v11.4s, v7.4s, v7.4s
-	ADD $16, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	ADD $20, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc010ec // ldr q12, [x7, #64]
+	WORD $0x3dc014f0 // ldr q16, [x7, #80]
+	WORD $0x3dc014f1 // ldr q17, [x7, #80]
+	WORD $0x3dc014f2 // ldr q18, [x7, #80]
+	WORD $0x3dc014f3 // ldr q19, [x7, #80]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cd91 // fmla v17.4s, v12.4s, v9.4s
 	WORD $0x4e2acd92 // fmla v18.4s, v12.4s, v10.4s
 	WORD $0x4e2bcd93 // fmla v19.4s, v12.4s, v11.4s
-	ADD $24, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc018ec // ldr q12, [x7, #96]
+	WORD $0x3dc018ed // ldr q13, [x7, #96]
+	WORD $0x3dc018ee // ldr q14, [x7, #96]
+	WORD $0x3dc018ef // ldr q15, [x7, #96]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x4d40c8f0 // ld1r {v16.4s}, [x7]
-	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
-	WORD $0x4d40c8f2 // ld1r {v18.4s}, [x7]
-	WORD $0x4d40c8f3 // ld1r {v19.4s}, [x7]
+	WORD $0x3dc000f0 // ldr q16, [x7, #0]
+	WORD $0x3dc000f1 // ldr q17, [x7, #0]
+	WORD $0x3dc000f2 // ldr q18, [x7, #0]
+	WORD $0x3dc000f3 // ldr q19, [x7, #0]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
@@ -5845,47 +6060,63 @@ skip19:
 	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
 	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
 	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
-	ADD $28, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	ADD $32, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
+	WORD $0x3dc020ec // ldr q12, [x7, #128]
+	WORD $0x3dc020ed // ldr q13, [x7, #128]
+	WORD $0x3dc020ee // ldr q14, [x7, #128]
+	WORD $0x3dc020ef // ldr q15, [x7, #128]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce0d // fmla v13.4s, v16.4s, v9.4s
 	WORD $0x4e2ace0e // fmla v14.4s, v16.4s, v10.4s
 	WORD $0x4e2bce0f // fmla v15.4s, v16.4s, v11.4s
-	ADD $36, R7, R16
-	WORD $0x4d40ca10 // ld1r {v16.4s}, [x16]
-	WORD $0x4d40ca11 // ld1r {v17.4s}, [x16]
-	WORD $0x4d40ca12 // ld1r {v18.4s}, [x16]
-	WORD $0x4d40ca13 // ld1r {v19.4s}, [x16]
+	WORD $0x3dc024f0 // ldr q16, [x7, #144]
+	WORD $0x3dc024f1 // ldr q17, [x7, #144]
+	WORD $0x3dc024f2 // ldr q18, [x7, #144]
+	WORD $0x3dc024f3 // ldr q19, [x7, #144]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	ADD $40, R7, R16
-	WORD $0x4d40ca0c // ld1r {v12.4s}, [x16]
-	WORD $0x4d40ca0d // ld1r {v13.4s}, [x16]
-	WORD $0x4d40ca0e // ld1r {v14.4s}, [x16]
-	WORD $0x4d40ca0f // ld1r {v15.4s}, [x16]
+	WORD $0x3dc028ec // ldr q12, [x7, #160]
+	WORD $0x3dc028ed // ldr q13, [x7, #160]
+	WORD $0x3dc028ee // ldr q14, [x7, #160]
+	WORD $0x3dc028ef // ldr q15, [x7, #160]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x4d40c8f0 // ld1r {v16.4s}, [x7]
-	WORD $0x4d40c8f1 // ld1r {v17.4s}, [x7]
-	WORD $0x4d40c8f2 // ld1r {v18.4s}, [x7]
-	WORD $0x4d40c8f3 // ld1r {v19.4s}, [x7]
+	WORD $0x3dc000f0 // ldr q16, [x7, #0]
+	WORD $0x3dc000f1 // ldr q17, [x7, #0]
+	WORD $0x3dc000f2 // ldr q18, [x7, #0]
+	WORD $0x3dc000f3 // ldr q19, [x7, #0]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x6e30fc84 // fdiv v4.4s, v4.4s, v16.4s
-	WORD $0x6e31fca5 // fdiv v5.4s, v5.4s, v17.4s
-	WORD $0x6e32fcc6 // fdiv v6.4s, v6.4s, v18.4s
-	WORD $0x6e33fce7 // fdiv v7.4s, v7.4s, v19.4s
+	WORD $0x4ea1da08 // frecpe v8.4s, v16.4s
+	WORD $0x4ea1da29 // frecpe v9.4s, v17.4s
+	WORD $0x4ea1da4a // frecpe v10.4s, v18.4s
+	WORD $0x4ea1da6b // frecpe v11.4s, v19.4s
+	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
+	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
+	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
+	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
+	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
+	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
+	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
+	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
+	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
 	WORD $0x4e24cc00 // fmla v0.4s, v0.4s, v4.4s
 	WORD $0x4e25cc21 // fmla v1.4s, v1.4s, v5.4s
 	WORD $0x4e26cc42 // fmla v2.4s, v2.4s, v6.4s

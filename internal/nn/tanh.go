@@ -19,4 +19,11 @@ func tanh(x float32) float32 {
 }
 
 // activationFactors are the constants of the assembly kernels, in the order that their generator expects.
-var activationFactors = [...]float32{1, 0.5, tanhLimit, -tanhLimit, p3, p2, p1, q4, q3, q2, q1} //nolint:unused // read by assembly
+//
+//nolint:unused // read by assembly
+var activationFactors = func() (quads [11][4]float32) {
+	for i, v := range [len(quads)]float32{1, 0.5, tanhLimit, -tanhLimit, p3, p2, p1, q4, q3, q2, q1} {
+		quads[i] = [4]float32{v, v, v, v}
+	}
+	return quads
+}()

@@ -23,6 +23,13 @@ const (
 	factorsEnd  = denominator + 4
 )
 
+// factorSize is the bytes from one place to the next.
+const factorSize = 4 * floatSize
+
+func (w *writer) activationFactor(factors reg, place int) pack {
+	return w.factor(factors, place*factorSize/floatSize)
+}
+
 func (w *writer) activationFactors() reg {
 	r := w.newReg()
 	w.symbol(r, "activationFactors")
@@ -50,7 +57,7 @@ func (w *writer) activateInPlace(a activation, values pack, factors reg) {
 // activate applies a to the slice y, and records its slope.
 func (w *writer) activate(a activation) {
 	factors := w.activationFactors()
-	ones, zero := w.factor(factors, one), w.zeros(1)
+	ones, zero := w.activationFactor(factors, one), w.zeros(1)
 	w.sweep([]string{"y", "slope"}, func(n int, s []addr) {
 		y, slope := w.loaded(n, s[0]), w.newPack(n)
 		switch a {
@@ -67,7 +74,7 @@ func (w *writer) activate(a activation) {
 			w.each(add, slope, ones, t)
 			w.each(sub, t, ones, t)
 			w.mulAddEach(slope, y, t)
-			w.each(mul, slope, slope, w.factor(factors, half))
+			w.each(mul, slope, slope, w.activationFactor(factors, half))
 		}
 		w.store(s[0], y)
 		w.store(s[1], slope)
@@ -76,7 +83,7 @@ func (w *writer) activate(a activation) {
 
 // silu turns z into h + h·t, where h = z/2, and sets t = tanh(h).
 func (w *writer) silu(z, t pack, factors reg) {
-	w.broadcast(t[:1], at(factors, half*floatSize))
+	w.constant(t[:1], at(factors, half*factorSize))
 	w.each(mul, z, z, t[:1])
 	w.tanh(t, z, factors)
 	w.mulAddEach(z, z, t)
@@ -86,21 +93,21 @@ func (w *writer) silu(z, t pack, factors reg) {
 func (w *writer) tanh(dst, z pack, factors reg) {
 	defer w.scope()()
 	square, a, b := w.newPack(len(z)), w.newPack(len(z)), w.newPack(len(z))
-	w.broadcast(a[:1], at(factors, tanhLimit*floatSize))
-	w.broadcast(b[:1], at(factors, minusTanhLimit*floatSize))
+	w.constant(a[:1], at(factors, tanhLimit*factorSize))
+	w.constant(b[:1], at(factors, minusTanhLimit*factorSize))
 	w.each(atMost, dst, z, a[:1])
 	w.each(atLeast, dst, dst, b[:1])
 	w.each(mul, square, dst, dst)
 	// Horner's rule, with a last coefficient of 1. Each sum starts as its coefficient, so two packs take turns.
 	horner := func(from, to int) pack {
-		w.broadcast(a[:1], at(factors, from*floatSize))
+		w.constant(a[:1], at(factors, from*factorSize))
 		value := a[:1]
 		for i := from + 1; i <= to; i++ {
 			coefficient := i
 			if i == to {
 				coefficient = one
 			}
-			w.broadcast(b, at(factors, coefficient*floatSize))
+			w.constant(b, at(factors, coefficient*factorSize))
 			w.mulAddEach(b, value, square)
 			value, a, b = b, b, a
 		}

@@ -97,6 +97,8 @@ func (m x86) broadcast(dst pack, a addr) {
 	}
 }
 
+func (m x86) constant(dst pack, a addr) { m.broadcast(dst, a) }
+
 func (m x86) loadQuads(dst vec, a addr, step int) {
 	insert := "VINSERTF128"
 	if m.wide() {

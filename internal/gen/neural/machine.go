@@ -88,6 +88,7 @@ type machine interface {
 	load(dst pack, a addr) // consecutive vectors
 	store(a addr, src pack)
 	broadcast(dst pack, a addr)          // one float, to every lane of every vector
+	constant(dst pack, a addr)           // the same, for a float that is stored four times
 	loadQuads(dst vec, a addr, step int) // groups of four floats, step bytes apart
 	storeSum(a addr, src, scratch vec)   // the sum of the lanes; spoils src
 	zero(dst vec)

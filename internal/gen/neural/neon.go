@@ -14,6 +14,9 @@ type neon struct {
 
 	// mulAddByLane adds a times one lane of b to sum.
 	mulAddByLane func(sum, a, b vec, lane int)
+	// estimateInverse gives 1/b to 8 bits, and correction gives 2 − a·b.
+	estimateInverse func(dst, b vec)
+	correction      func(dst, a, b vec)
 }
 
 var armNames = []string{add: "add", sub: "sub", mul: "mul", atLeast: "max", atMost: "min"}
@@ -61,6 +64,20 @@ func (m neon) branch(r reg, c condition, n int, label string) {
 }
 
 func (m neon) loadQuads(dst vec, a addr, _ int) { m.load(pack{dst}, a) }
+
+// divide refines an estimate by two of Newton's steps. ARMv7 has no division, and arm64's is not pipelined.
+func (m neon) divide(a, b, inverse, step pack) {
+	for i := range a {
+		m.estimateInverse(inverse[i], b[i])
+	}
+	for range 2 {
+		for i := range a {
+			m.correction(step[i], b[i], inverse[i])
+		}
+		m.each(mul, inverse, inverse, step)
+	}
+	m.each(mul, a, a, inverse)
+}
 
 // addColumns loads as many weights as there are free registers before it uses the first. A Cortex-A53 runs in
 // order, and stalls at every change from multiplying to loading; larger cores do not mind.

@@ -15,6 +15,8 @@ func newNEON32() *writer {
 		d := 2*quad(b) + lane/2
 		m.word(0xf3a00140|fields(sum, a)|uint32(d|lane%2<<5), "vmla.f32 q%d, q%d, d%d[%d]", quad(sum), quad(a), d, lane%2)
 	}
+	m.estimateInverse = func(dst, b vec) { m.unary(0xf3bb0540, "vrecpe.f32", dst, b) }
+	m.correction = func(dst, a, b vec) { m.op(0xf2000f50, "vrecps.f32", dst, a, b) }
 	w.machine = m
 	return w
 }
@@ -73,6 +75,8 @@ func (m *neon32) broadcast(dst pack, a addr) {
 	}
 }
 
+func (m *neon32) constant(dst pack, a addr) { m.broadcast(dst, a) }
+
 func (m *neon32) storeSum(a addr, src, _ vec) {
 	d := 2 * quad(src)
 	for _, high := range []int{1, 0} {
@@ -102,20 +106,7 @@ func (m *neon32) zip(low, high, a, b vec) {
 	m.unary(0xf3ba01c0, "vzip.32", low, high)
 }
 
-// divide and divideByRoot refine an 8-bit estimate by two of Newton's steps.
-func (m *neon32) divide(a, b, inverse, step pack) {
-	for i := range a {
-		m.unary(0xf3bb0540, "vrecpe.f32", inverse[i], b[i])
-	}
-	for range 2 {
-		for i := range a {
-			m.op(0xf2000f50, "vrecps.f32", step[i], b[i], inverse[i])
-		}
-		m.each(mul, inverse, inverse, step)
-	}
-	m.each(mul, a, a, inverse)
-}
-
+// divideByRoot refines an 8-bit estimate by two of Newton's steps.
 func (m *neon32) divideByRoot(a, b, inverse, step pack) {
 	for i := range a {
 		m.unary(0xf3bb05c0, "vrsqrte.f32", inverse[i], b[i])

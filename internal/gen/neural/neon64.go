@@ -12,6 +12,8 @@ func newNEON64() *writer {
 		bits := 0x4f801000 | uint32(lane&1)<<21 | uint32(lane>>1)<<11
 		m.word(bits|operands(sum, a, b), "fmla v%d.4s, v%d.4s, v%d.s[%d]", sum, a, b, lane)
 	}
+	m.estimateInverse = func(dst, b vec) { m.word(0x4ea1d800|operands(dst, b, 0), "frecpe v%d.4s, v%d.4s", dst, b) }
+	m.correction = func(dst, a, b vec) { m.op(0x4e20fc00, "frecps", dst, a, b) }
 	w.machine = m
 	return w
 }
@@ -45,6 +47,13 @@ func (m *neon64) broadcast(dst pack, a addr) {
 	}
 }
 
+// constant takes plain loads, since a broadcast or a move would take a multiplier's turn.
+func (m *neon64) constant(dst pack, a addr) {
+	for _, v := range dst {
+		m.load(pack{v}, a)
+	}
+}
+
 func (m *neon64) storeSum(a addr, src, _ vec) {
 	for range 2 {
 		m.op(0x6e20d400, "faddp", src, src, src)
@@ -72,15 +81,11 @@ func (m *neon64) zip(low, high, a, b vec) {
 	m.op(0x4e807800, "zip2", high, a, b)
 }
 
-func (m *neon64) divide(a, b, _, _ pack) {
-	for i, v := range a {
-		m.op(0x6e20fc00, "fdiv", v, v, b[i])
-	}
-}
-
 func (m *neon64) divideByRoot(a, b, _, _ pack) {
 	for _, v := range b {
 		m.word(0x6ea1f800|operands(v, v, 0), "fsqrt v%d.4s, v%d.4s", v, v)
 	}
-	m.divide(a, b, nil, nil)
+	for i, v := range a {
+		m.op(0x6e20fc00, "fdiv", v, v, b[i])
+	}
 }

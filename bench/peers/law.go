@@ -25,7 +25,7 @@ func laws() {
 		solvers := []contestant{startPeer(script("solve.py", "ipopt"), work), startPeer(script("solve.py", "fatrop"), work)}
 		agree([]float64{cost}, 0.1*cost, solvers...)
 
-		best := race(40, slices.Concat([]contestant{law(pol, p)}, newNetwork(64, 3, nn.Tanh).eigen(), solvers)...)
+		best := race(25, slices.Concat([]contestant{law(pol, p)}, newNetwork(64, 3, nn.Tanh).eigen(), solvers)...)
 		name, solver := "law of "+example.name+", "+shape(pol.Law.Net), "CasADi, fatrop"
 		if best[3] < best[4] {
 			solver = "CasADi, IPOPT"

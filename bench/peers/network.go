@@ -22,6 +22,7 @@ import (
 const (
 	inputs, outputs = 5, 2
 	// calls is the number of different inputs in a turn: too many for a branch predictor to learn which units are zero.
+	// Networks wider than 64 get fewer, which keeps their turns short.
 	calls = 2048
 	// feedback is the share of each output that is added to the next input, so that calls cannot overlap.
 	feedback = 1.0 / 1024
@@ -48,7 +49,7 @@ func normal(rng *rand.Rand, n int, deviation float64) []float32 {
 func newNetwork(width, depth int, a nn.Activation) *network {
 	rng := rand.New(rand.NewPCG(1, 1))
 	widths := slices.Concat([]int{inputs}, slices.Repeat([]int{width}, depth), []int{outputs})
-	n := &network{Activation: a.String(), net: nn.New(widths, a, nil), inputs: normal(rng, calls*inputs, 1)}
+	n := &network{Activation: a.String(), net: nn.New(widths, a, nil), inputs: normal(rng, calls*inputs*64/max(width, 64), 1)}
 	for i, out := range widths[1:] {
 		w := slices.Collect(slices.Chunk(normal(rng, out*widths[i], 1/math.Sqrt(float64(widths[i]))), widths[i]))
 		n.Weights, n.Biases = append(n.Weights, w), append(n.Biases, normal(rng, out, 0.1))
@@ -70,6 +71,7 @@ func widen(values []float32) (wide []float64) {
 
 // chain enters run, which sets out from in. It matches serve in native/peer.h.
 func (n *network) chain(name string, in *[inputs]float32, out *[outputs]float32, run func()) contestant {
+	calls := len(n.inputs) / inputs
 	results := make([]float32, calls*outputs)
 	turn := timed(calls, func() {
 		var fed float32
@@ -150,7 +152,7 @@ func networks() {
 				}
 			}
 			agree(entries[0].results, 1e-5, entries[1:]...)
-			best, work := race(40, entries...), "network "+shape(n.net)
+			best, work := race(25, entries...), "network "+shape(n.net)
 			report(work, ns, best[0], "Eigen", min(best[1], best[2]), target)
 			if len(best) > 3 {
 				report(work, ns, best[0], "ONNX Runtime", best[3], 15)

@@ -57,7 +57,7 @@ func expressions() {
 				return number(perCall.FindStringSubmatch(out)[1]) / 1e9
 			}}
 		}
-		best := race(20, enter("batch"), enter("plain-go"))
+		best := race(10, enter("batch"), enter("plain-go"))
 		report("rates and Jacobian of 32 "+plant+"s", ns, best[0], "plain Go", best[1], 1)
 	}
 }
@@ -77,7 +77,7 @@ func neon() {
 // startUp times a whole run of one tick, so the figure also includes stopping.
 func startUp() {
 	policy := trained("cartpole")
-	best := race(20, contestant{turn: timed(1, func() {
+	best := race(10, contestant{turn: timed(1, func() {
 		run("bin/ebbrun", "run", policy, "--sim", "--duration", "1us", "--socket", workshop+"/socket")
 	})})
 	report("ebbrun: start, one tick and exit", ms, best[0], "limit", 0.020, 1)

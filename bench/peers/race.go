@@ -32,7 +32,7 @@ func race(rounds int, contestants ...contestant) []float64 {
 	best := slices.Repeat([]float64{math.Inf(1)}, len(contestants))
 	for range rounds {
 		for i, c := range contestants {
-			best[i] = min(best[i], c.turn())
+			best[i] = min(best[i], c.turn(), c.turn()) // the first may pay for what the last contestant left
 		}
 	}
 	for _, c := range contestants {

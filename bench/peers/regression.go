@@ -36,7 +36,7 @@ func regression() {
 	on := func(workers int) contestant {
 		return contestant{turn: timed(steps*batch, func() { fit(data, steps, workers) })}
 	}
-	best, target := race(25, on(1), on(2), torch), 2.5
+	best, target := race(15, on(1), on(2), torch), 2.5
 	if nn.Kernel() == "avx512" {
 		target = 5
 	}

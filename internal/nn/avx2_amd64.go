@@ -21,6 +21,10 @@ var avx2 = kernels{
 		Tanh: evaluateTanhAVX2,
 		SiLU: evaluateSiLUAVX2,
 	},
+	evaluateAside: [...]func(units, weights []float32, plan []int32){
+		Tanh: evaluateAsideTanhAVX2,
+		SiLU: evaluateAsideSiLUAVX2,
+	},
 }
 
 //go:noescape
@@ -61,3 +65,9 @@ func evaluateTanhAVX2(units, weights []float32, plan []int32)
 
 //go:noescape
 func evaluateSiLUAVX2(units, weights []float32, plan []int32)
+
+//go:noescape
+func evaluateAsideTanhAVX2(units, weights []float32, plan []int32)
+
+//go:noescape
+func evaluateAsideSiLUAVX2(units, weights []float32, plan []int32)

@@ -16,12 +16,28 @@ type Evaluator struct {
 // negative width, which ends the plan, and its weights are stored by rows.
 const blockFields = 4
 
+// setsAside reports whether n just overflows a first cache of 32 KB. Read in a cycle, nearly every line would then be
+// evicted just before its turn. So every fourth column of a full block is stored after the weights, a page from the
+// last. Those columns share a few of the cache's sets and evict only each other, and the rest stay in the cache.
+func (n *Net) setsAside(k *kernels) bool {
+	size := 0
+	for _, l := range n.layers() {
+		size += 4 * (l.in + 1) * l.out
+	}
+	return k.evaluateAside[n.Activation] != nil && 30<<10 < size && size < 42<<10
+}
+
+const page = 1024 // floats
+
 // NewEvaluator returns an evaluator with a snapshot of n's weights.
 func (n *Net) NewEvaluator() *Evaluator { return n.newEvaluator(active) }
 
 func (n *Net) newEvaluator(k *kernels) *Evaluator {
-	e := &Evaluator{evaluate: k.evaluate[n.Activation]}
-	var weights []float32
+	e, setsAside := &Evaluator{evaluate: k.evaluate[n.Activation]}, n.setsAside(k)
+	if setsAside {
+		e.evaluate = k.evaluateAside[n.Activation]
+	}
+	var weights, aside []float32
 	// pack appends n.Params[first], n.Params[first+step], ..., count in all, and pads them to whole lines.
 	pack := func(first, step, count int) {
 		for i := range count {
@@ -41,6 +57,10 @@ func (n *Net) newEvaluator(k *kernels) *Evaluator {
 			pack(l.index(o, l.in), l.outStep, width)
 			for i := range l.in {
 				pack(l.index(o, i), l.outStep, width)
+				if column := len(weights) - k.block; setsAside && padded(width) == k.block && i%4 == 3 {
+					aside = append(append(aside, weights[column:]...), make([]float32, page-k.block)...)
+					weights = weights[:column]
+				}
 			}
 		}
 		src = dst
@@ -54,9 +74,9 @@ func (n *Net) newEvaluator(k *kernels) *Evaluator {
 
 	// The weights must follow the units: a kernel may read, and ignore, up to 63 floats past a block's inputs.
 	size := dst + padded(last.out)
-	memory := aligned(size + len(weights))
-	e.units, e.weights = memory[:size], memory[size:]
-	copy(e.weights, weights)
+	memory := aligned(size + len(weights) + len(aside))
+	e.units, e.weights = memory[:size], memory[size:][:len(weights)]
+	copy(memory[size:], append(weights, aside...))
 	e.In, e.Out = e.units[:n.Widths[0]:n.Widths[0]], e.units[dst:][:last.out:last.out]
 	return e
 }

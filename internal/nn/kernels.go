@@ -21,6 +21,8 @@ type kernels struct {
 	residual   func(slope, loss, out, label, weight, limits []float32)
 	adam       func(params, mean, square, grad, factors []float32)
 	evaluate   [len(activationNames)]func(units, weights []float32, plan []int32)
+
+	evaluateAside [len(activationNames)]func(units, weights []float32, plan []int32) // optional; see [setsAside]
 }
 
 type productKernel func(c, a, b []float32, rows, cols, depth, aRow, aStep, stride int)

@@ -1064,43 +1064,42 @@ loop2:
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
 	WORD $0xf2040d7c // vmla.f32 q0, q2, q14
 	WORD $0xf2062d7e // vmla.f32 q1, q3, q15
-	WORD $0xf4a04caf // vld1.32 {d4[], d5[]}, [r0]
-	WORD $0xf4a06caf // vld1.32 {d6[], d7[]}, [r0]
-	WORD $0xf2004d7c // vmla.f32 q2, q0, q14
-	WORD $0xf2026d7e // vmla.f32 q3, q1, q15
-	WORD $0xf3444dd4 // vmul.f32 q10, q10, q2
-	WORD $0xf3466dd6 // vmul.f32 q11, q11, q3
 	ADD $112, R0, R11
-	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $128, R0, R11
-	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
-	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
-	WORD $0xf2040d7c // vmla.f32 q0, q2, q14
-	WORD $0xf2042d7e // vmla.f32 q1, q2, q15
-	ADD $144, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2004d7c // vmla.f32 q2, q0, q14
 	WORD $0xf2026d7e // vmla.f32 q3, q1, q15
-	ADD $160, R0, R11
+	WORD $0xf3444dd4 // vmul.f32 q10, q10, q2
+	WORD $0xf3466dd6 // vmul.f32 q11, q11, q3
+	ADD $128, R0, R11
+	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
+	WORD $0xf20c4dc0 // vadd.f32 q2, q14, q0
+	WORD $0xf20e6dc0 // vadd.f32 q3, q15, q0
+	ADD $144, R0, R11
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
 	WORD $0xf2040d7c // vmla.f32 q0, q2, q14
 	WORD $0xf2062d7e // vmla.f32 q1, q3, q15
-	WORD $0xf4a04caf // vld1.32 {d4[], d5[]}, [r0]
-	WORD $0xf4a06caf // vld1.32 {d6[], d7[]}, [r0]
+	ADD $160, R0, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2004d7c // vmla.f32 q2, q0, q14
 	WORD $0xf2026d7e // vmla.f32 q3, q1, q15
-	WORD $0xf3fbc544 // vrecpe.f32 q14, q2
-	WORD $0xf3fbe546 // vrecpe.f32 q15, q3
-	WORD $0xf2040f7c // vrecps.f32 q0, q2, q14
-	WORD $0xf2062f7e // vrecps.f32 q1, q3, q15
-	WORD $0xf34ccdd0 // vmul.f32 q14, q14, q0
-	WORD $0xf34eedd2 // vmul.f32 q15, q15, q1
-	WORD $0xf2040f7c // vrecps.f32 q0, q2, q14
-	WORD $0xf2062f7e // vrecps.f32 q1, q3, q15
-	WORD $0xf34ccdd0 // vmul.f32 q14, q14, q0
-	WORD $0xf34eedd2 // vmul.f32 q15, q15, q1
+	ADD $176, R0, R11
+	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
+	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
+	WORD $0xf2040d7c // vmla.f32 q0, q2, q14
+	WORD $0xf2062d7e // vmla.f32 q1, q3, q15
+	WORD $0xf3fbc540 // vrecpe.f32 q14, q0
+	WORD $0xf3fbe542 // vrecpe.f32 q15, q1
+	WORD $0xf2004f7c // vrecps.f32 q2, q0, q14
+	WORD $0xf2026f7e // vrecps.f32 q3, q1, q15
+	WORD $0xf34ccdd4 // vmul.f32 q14, q14, q2
+	WORD $0xf34eedd6 // vmul.f32 q15, q15, q3
+	WORD $0xf2004f7c // vrecps.f32 q2, q0, q14
+	WORD $0xf2026f7e // vrecps.f32 q3, q1, q15
+	WORD $0xf34ccdd4 // vmul.f32 q14, q14, q2
+	WORD $0xf34eedd6 // vmul.f32 q15, q15, q3
 	WORD $0xf3444dfc // vmul.f32 q10, q10, q14
 	WORD $0xf3466dfe // vmul.f32 q11, q11, q15
 	WORD $0xf3448df4 // vmul.f32 q12, q10, q10
@@ -1158,43 +1157,42 @@ loop2:
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a08caf // vld1.32 {d8[], d9[]}, [r0]
-	WORD $0xf4a0acaf // vld1.32 {d10[], d11[]}, [r0]
-	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
-	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
-	WORD $0xf34eedda // vmul.f32 q15, q15, q5
 	ADD $112, R0, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $128, R0, R11
-	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
-	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
-	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $144, R0, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $160, R0, R11
+	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
+	WORD $0xf34eedda // vmul.f32 q15, q15, q5
+	ADD $128, R0, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf2008d44 // vadd.f32 q4, q0, q2
+	WORD $0xf202ad44 // vadd.f32 q5, q1, q2
+	ADD $144, R0, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a08caf // vld1.32 {d8[], d9[]}, [r0]
-	WORD $0xf4a0acaf // vld1.32 {d10[], d11[]}, [r0]
+	ADD $160, R0, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf3bb0548 // vrecpe.f32 q0, q4
-	WORD $0xf3bb254a // vrecpe.f32 q1, q5
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
+	ADD $176, R0, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
+	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
+	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
+	WORD $0xf3bb0544 // vrecpe.f32 q0, q2
+	WORD $0xf3bb2546 // vrecpe.f32 q1, q3
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
 	WORD $0xf34ccdd0 // vmul.f32 q14, q14, q0
 	WORD $0xf34eedd2 // vmul.f32 q15, q15, q1
 	WORD $0xf2444dfc // vmla.f32 q10, q10, q14
@@ -1598,43 +1596,42 @@ skip4:
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
-	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
-	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf3400dd8 // vmul.f32 q8, q8, q4
-	WORD $0xf3422dda // vmul.f32 q9, q9, q5
 	ADD $112, R7, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
-	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
-	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $160, R7, R11
+	WORD $0xf3400dd8 // vmul.f32 q8, q8, q4
+	WORD $0xf3422dda // vmul.f32 q9, q9, q5
+	ADD $128, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf2008d44 // vadd.f32 q4, q0, q2
+	WORD $0xf202ad44 // vadd.f32 q5, q1, q2
+	ADD $144, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf3bb0548 // vrecpe.f32 q0, q4
-	WORD $0xf3bb254a // vrecpe.f32 q1, q5
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
+	ADD $176, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
+	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
+	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
+	WORD $0xf3bb0544 // vrecpe.f32 q0, q2
+	WORD $0xf3bb2546 // vrecpe.f32 q1, q3
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
 	WORD $0xf3400dd0 // vmul.f32 q8, q8, q0
 	WORD $0xf3422dd2 // vmul.f32 q9, q9, q1
 	ADD $32, R7, R11
@@ -1659,43 +1656,42 @@ skip4:
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
-	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
-	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf3444dd8 // vmul.f32 q10, q10, q4
-	WORD $0xf3466dda // vmul.f32 q11, q11, q5
 	ADD $112, R7, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
-	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
-	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $160, R7, R11
+	WORD $0xf3444dd8 // vmul.f32 q10, q10, q4
+	WORD $0xf3466dda // vmul.f32 q11, q11, q5
+	ADD $128, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf2008d44 // vadd.f32 q4, q0, q2
+	WORD $0xf202ad44 // vadd.f32 q5, q1, q2
+	ADD $144, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf3bb0548 // vrecpe.f32 q0, q4
-	WORD $0xf3bb254a // vrecpe.f32 q1, q5
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
+	ADD $176, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
+	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
+	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
+	WORD $0xf3bb0544 // vrecpe.f32 q0, q2
+	WORD $0xf3bb2546 // vrecpe.f32 q1, q3
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
 	WORD $0xf3444dd0 // vmul.f32 q10, q10, q0
 	WORD $0xf3466dd2 // vmul.f32 q11, q11, q1
 	ADD $32, R7, R11
@@ -1720,43 +1716,42 @@ skip4:
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
-	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
-	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf3488dd8 // vmul.f32 q12, q12, q4
-	WORD $0xf34aadda // vmul.f32 q13, q13, q5
 	ADD $112, R7, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
-	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
-	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $160, R7, R11
+	WORD $0xf3488dd8 // vmul.f32 q12, q12, q4
+	WORD $0xf34aadda // vmul.f32 q13, q13, q5
+	ADD $128, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf2008d44 // vadd.f32 q4, q0, q2
+	WORD $0xf202ad44 // vadd.f32 q5, q1, q2
+	ADD $144, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf3bb0548 // vrecpe.f32 q0, q4
-	WORD $0xf3bb254a // vrecpe.f32 q1, q5
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
+	ADD $176, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
+	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
+	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
+	WORD $0xf3bb0544 // vrecpe.f32 q0, q2
+	WORD $0xf3bb2546 // vrecpe.f32 q1, q3
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
 	WORD $0xf3488dd0 // vmul.f32 q12, q12, q0
 	WORD $0xf34aadd2 // vmul.f32 q13, q13, q1
 	ADD $32, R7, R11
@@ -1781,43 +1776,42 @@ skip4:
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
-	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
-	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
-	WORD $0xf34eedda // vmul.f32 q15, q15, q5
 	ADD $112, R7, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
-	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
-	WORD $0xf2086d52 // vmla.f32 q3, q4, q1
-	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	ADD $160, R7, R11
+	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
+	WORD $0xf34eedda // vmul.f32 q15, q15, q5
+	ADD $128, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf2008d44 // vadd.f32 q4, q0, q2
+	WORD $0xf202ad44 // vadd.f32 q5, q1, q2
+	ADD $144, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
 	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf2048d50 // vmla.f32 q4, q2, q0
 	WORD $0xf206ad52 // vmla.f32 q5, q3, q1
-	WORD $0xf3bb0548 // vrecpe.f32 q0, q4
-	WORD $0xf3bb254a // vrecpe.f32 q1, q5
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
-	WORD $0xf2084f50 // vrecps.f32 q2, q4, q0
-	WORD $0xf20a6f52 // vrecps.f32 q3, q5, q1
-	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
-	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
+	ADD $176, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
+	WORD $0xf2084d50 // vmla.f32 q2, q4, q0
+	WORD $0xf20a6d52 // vmla.f32 q3, q5, q1
+	WORD $0xf3bb0544 // vrecpe.f32 q0, q2
+	WORD $0xf3bb2546 // vrecpe.f32 q1, q3
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
+	WORD $0xf2048f50 // vrecps.f32 q4, q2, q0
+	WORD $0xf206af52 // vrecps.f32 q5, q3, q1
+	WORD $0xf3000d58 // vmul.f32 q0, q0, q4
+	WORD $0xf3022d5a // vmul.f32 q1, q1, q5
 	WORD $0xf34ccdd0 // vmul.f32 q14, q14, q0
 	WORD $0xf34eedd2 // vmul.f32 q15, q15, q1
 	MOVW R6, R11
@@ -1924,59 +1918,57 @@ skip9:
 	WORD $0xf244ed78 // vmla.f32 q15, q2, q12
 	WORD $0xf2060d7a // vmla.f32 q0, q3, q13
 	WORD $0xf2082d7c // vmla.f32 q1, q4, q14
-	WORD $0xf4a74caf // vld1.32 {d4[], d5[]}, [r7]
-	WORD $0xf4a76caf // vld1.32 {d6[], d7[]}, [r7]
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
-	WORD $0xf20e4df8 // vmla.f32 q2, q15, q12
-	WORD $0xf2006d7a // vmla.f32 q3, q0, q13
-	WORD $0xf2028d7c // vmla.f32 q4, q1, q14
-	WORD $0xf3400dd4 // vmul.f32 q8, q8, q2
-	WORD $0xf3422dd6 // vmul.f32 q9, q9, q3
-	WORD $0xf3444dd8 // vmul.f32 q10, q10, q4
 	ADD $112, R7, R11
-	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
-	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
-	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
-	WORD $0xf244ed78 // vmla.f32 q15, q2, q12
-	WORD $0xf2040d7a // vmla.f32 q0, q2, q13
-	WORD $0xf2042d7c // vmla.f32 q1, q2, q14
-	ADD $144, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf20e4df8 // vmla.f32 q2, q15, q12
 	WORD $0xf2006d7a // vmla.f32 q3, q0, q13
 	WORD $0xf2028d7c // vmla.f32 q4, q1, q14
-	ADD $160, R7, R11
+	WORD $0xf3400dd4 // vmul.f32 q8, q8, q2
+	WORD $0xf3422dd6 // vmul.f32 q9, q9, q3
+	WORD $0xf3444dd8 // vmul.f32 q10, q10, q4
+	ADD $128, R7, R11
+	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
+	WORD $0xf2084dee // vadd.f32 q2, q12, q15
+	WORD $0xf20a6dee // vadd.f32 q3, q13, q15
+	WORD $0xf20c8dee // vadd.f32 q4, q14, q15
+	ADD $144, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
 	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
 	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
 	WORD $0xf244ed78 // vmla.f32 q15, q2, q12
 	WORD $0xf2060d7a // vmla.f32 q0, q3, q13
 	WORD $0xf2082d7c // vmla.f32 q1, q4, q14
-	WORD $0xf4a74caf // vld1.32 {d4[], d5[]}, [r7]
-	WORD $0xf4a76caf // vld1.32 {d6[], d7[]}, [r7]
-	WORD $0xf4a78caf // vld1.32 {d8[], d9[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf20e4df8 // vmla.f32 q2, q15, q12
 	WORD $0xf2006d7a // vmla.f32 q3, q0, q13
 	WORD $0xf2028d7c // vmla.f32 q4, q1, q14
-	WORD $0xf3fb8544 // vrecpe.f32 q12, q2
-	WORD $0xf3fba546 // vrecpe.f32 q13, q3
-	WORD $0xf3fbc548 // vrecpe.f32 q14, q4
-	WORD $0xf244ef78 // vrecps.f32 q15, q2, q12
-	WORD $0xf2060f7a // vrecps.f32 q0, q3, q13
-	WORD $0xf2082f7c // vrecps.f32 q1, q4, q14
-	WORD $0xf3488dfe // vmul.f32 q12, q12, q15
-	WORD $0xf34aadd0 // vmul.f32 q13, q13, q0
-	WORD $0xf34ccdd2 // vmul.f32 q14, q14, q1
-	WORD $0xf244ef78 // vrecps.f32 q15, q2, q12
-	WORD $0xf2060f7a // vrecps.f32 q0, q3, q13
-	WORD $0xf2082f7c // vrecps.f32 q1, q4, q14
-	WORD $0xf3488dfe // vmul.f32 q12, q12, q15
-	WORD $0xf34aadd0 // vmul.f32 q13, q13, q0
-	WORD $0xf34ccdd2 // vmul.f32 q14, q14, q1
+	ADD $176, R7, R11
+	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
+	WORD $0xf4ab0caf // vld1.32 {d0[], d1[]}, [r11]
+	WORD $0xf4ab2caf // vld1.32 {d2[], d3[]}, [r11]
+	WORD $0xf244ed78 // vmla.f32 q15, q2, q12
+	WORD $0xf2060d7a // vmla.f32 q0, q3, q13
+	WORD $0xf2082d7c // vmla.f32 q1, q4, q14
+	WORD $0xf3fb856e // vrecpe.f32 q12, q15
+	WORD $0xf3fba540 // vrecpe.f32 q13, q0
+	WORD $0xf3fbc542 // vrecpe.f32 q14, q1
+	WORD $0xf20e4ff8 // vrecps.f32 q2, q15, q12
+	WORD $0xf2006f7a // vrecps.f32 q3, q0, q13
+	WORD $0xf2028f7c // vrecps.f32 q4, q1, q14
+	WORD $0xf3488dd4 // vmul.f32 q12, q12, q2
+	WORD $0xf34aadd6 // vmul.f32 q13, q13, q3
+	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
+	WORD $0xf20e4ff8 // vrecps.f32 q2, q15, q12
+	WORD $0xf2006f7a // vrecps.f32 q3, q0, q13
+	WORD $0xf2028f7c // vrecps.f32 q4, q1, q14
+	WORD $0xf3488dd4 // vmul.f32 q12, q12, q2
+	WORD $0xf34aadd6 // vmul.f32 q13, q13, q3
+	WORD $0xf34ccdd8 // vmul.f32 q14, q14, q4
 	WORD $0xf3400df8 // vmul.f32 q8, q8, q12
 	WORD $0xf3422dfa // vmul.f32 q9, q9, q13
 	WORD $0xf3444dfc // vmul.f32 q10, q10, q14
@@ -1995,27 +1987,27 @@ skip9:
 	ADD $96, R7, R11
 	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
 	WORD $0xf24cadf8 // vmla.f32 q13, q14, q12
-	WORD $0xf4e7ccaf // vld1.32 {d28[], d29[]}, [r7]
-	WORD $0xf24acdf8 // vmla.f32 q14, q13, q12
-	WORD $0xf3466dfc // vmul.f32 q11, q11, q14
 	ADD $112, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
+	WORD $0xf24acdf8 // vmla.f32 q14, q13, q12
+	WORD $0xf3466dfc // vmul.f32 q11, q11, q14
 	ADD $128, R7, R11
 	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
-	WORD $0xf24cadf8 // vmla.f32 q13, q14, q12
+	WORD $0xf248cdea // vadd.f32 q14, q12, q13
 	ADD $144, R7, R11
-	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
-	WORD $0xf24acdf8 // vmla.f32 q14, q13, q12
-	ADD $160, R7, R11
 	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
 	WORD $0xf24cadf8 // vmla.f32 q13, q14, q12
-	WORD $0xf4e7ccaf // vld1.32 {d28[], d29[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf24acdf8 // vmla.f32 q14, q13, q12
-	WORD $0xf3fb856c // vrecpe.f32 q12, q14
-	WORD $0xf24caff8 // vrecps.f32 q13, q14, q12
-	WORD $0xf3488dfa // vmul.f32 q12, q12, q13
-	WORD $0xf24caff8 // vrecps.f32 q13, q14, q12
-	WORD $0xf3488dfa // vmul.f32 q12, q12, q13
+	ADD $176, R7, R11
+	WORD $0xf4ebacaf // vld1.32 {d26[], d27[]}, [r11]
+	WORD $0xf24cadf8 // vmla.f32 q13, q14, q12
+	WORD $0xf3fb856a // vrecpe.f32 q12, q13
+	WORD $0xf24acff8 // vrecps.f32 q14, q13, q12
+	WORD $0xf3488dfc // vmul.f32 q12, q12, q14
+	WORD $0xf24acff8 // vrecps.f32 q14, q13, q12
+	WORD $0xf3488dfc // vmul.f32 q12, q12, q14
 	WORD $0xf3466df8 // vmul.f32 q11, q11, q12
 	MOVW R6, R11
 	WORD $0xf44b028d // vst1.32 {d16-d19}, [r11]!
@@ -2197,43 +2189,42 @@ skip4:
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
-	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
-	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
-	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
 	ADD $112, R7, R11
-	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
-	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
-	WORD $0xf20cad56 // vmla.f32 q5, q6, q3
-	ADD $144, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	ADD $160, R7, R11
+	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
+	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
+	ADD $128, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf204cd48 // vadd.f32 q6, q2, q4
+	WORD $0xf206ed48 // vadd.f32 q7, q3, q4
+	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
+	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	WORD $0xf3bb454c // vrecpe.f32 q2, q6
-	WORD $0xf3bb654e // vrecpe.f32 q3, q7
-	WORD $0xf20c8f54 // vrecps.f32 q4, q6, q2
-	WORD $0xf20eaf56 // vrecps.f32 q5, q7, q3
-	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
-	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
-	WORD $0xf20c8f54 // vrecps.f32 q4, q6, q2
-	WORD $0xf20eaf56 // vrecps.f32 q5, q7, q3
-	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
-	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
+	ADD $176, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
+	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
+	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
+	WORD $0xf3bb4548 // vrecpe.f32 q2, q4
+	WORD $0xf3bb654a // vrecpe.f32 q3, q5
+	WORD $0xf208cf54 // vrecps.f32 q6, q4, q2
+	WORD $0xf20aef56 // vrecps.f32 q7, q5, q3
+	WORD $0xf3044d5c // vmul.f32 q2, q2, q6
+	WORD $0xf3066d5e // vmul.f32 q3, q3, q7
+	WORD $0xf208cf54 // vrecps.f32 q6, q4, q2
+	WORD $0xf20aef56 // vrecps.f32 q7, q5, q3
+	WORD $0xf3044d5c // vmul.f32 q2, q2, q6
+	WORD $0xf3066d5e // vmul.f32 q3, q3, q7
 	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf2400dd0 // vmla.f32 q8, q8, q0
@@ -2264,43 +2255,42 @@ skip4:
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
-	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
-	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
-	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
 	ADD $112, R7, R11
-	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
-	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
-	WORD $0xf20cad56 // vmla.f32 q5, q6, q3
-	ADD $144, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	ADD $160, R7, R11
+	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
+	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
+	ADD $128, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf204cd48 // vadd.f32 q6, q2, q4
+	WORD $0xf206ed48 // vadd.f32 q7, q3, q4
+	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
+	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	WORD $0xf3bb454c // vrecpe.f32 q2, q6
-	WORD $0xf3bb654e // vrecpe.f32 q3, q7
-	WORD $0xf20c8f54 // vrecps.f32 q4, q6, q2
-	WORD $0xf20eaf56 // vrecps.f32 q5, q7, q3
-	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
-	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
-	WORD $0xf20c8f54 // vrecps.f32 q4, q6, q2
-	WORD $0xf20eaf56 // vrecps.f32 q5, q7, q3
-	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
-	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
+	ADD $176, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
+	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
+	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
+	WORD $0xf3bb4548 // vrecpe.f32 q2, q4
+	WORD $0xf3bb654a // vrecpe.f32 q3, q5
+	WORD $0xf208cf54 // vrecps.f32 q6, q4, q2
+	WORD $0xf20aef56 // vrecps.f32 q7, q5, q3
+	WORD $0xf3044d5c // vmul.f32 q2, q2, q6
+	WORD $0xf3066d5e // vmul.f32 q3, q3, q7
+	WORD $0xf208cf54 // vrecps.f32 q6, q4, q2
+	WORD $0xf20aef56 // vrecps.f32 q7, q5, q3
+	WORD $0xf3044d5c // vmul.f32 q2, q2, q6
+	WORD $0xf3066d5e // vmul.f32 q3, q3, q7
 	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf2444dd0 // vmla.f32 q10, q10, q0
@@ -2331,43 +2321,42 @@ skip4:
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
-	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
-	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
-	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
 	ADD $112, R7, R11
-	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
-	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
-	WORD $0xf20cad56 // vmla.f32 q5, q6, q3
-	ADD $144, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	ADD $160, R7, R11
+	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
+	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
+	ADD $128, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf204cd48 // vadd.f32 q6, q2, q4
+	WORD $0xf206ed48 // vadd.f32 q7, q3, q4
+	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
+	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	WORD $0xf3bb454c // vrecpe.f32 q2, q6
-	WORD $0xf3bb654e // vrecpe.f32 q3, q7
-	WORD $0xf20c8f54 // vrecps.f32 q4, q6, q2
-	WORD $0xf20eaf56 // vrecps.f32 q5, q7, q3
-	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
-	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
-	WORD $0xf20c8f54 // vrecps.f32 q4, q6, q2
-	WORD $0xf20eaf56 // vrecps.f32 q5, q7, q3
-	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
-	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
+	ADD $176, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
+	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
+	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
+	WORD $0xf3bb4548 // vrecpe.f32 q2, q4
+	WORD $0xf3bb654a // vrecpe.f32 q3, q5
+	WORD $0xf208cf54 // vrecps.f32 q6, q4, q2
+	WORD $0xf20aef56 // vrecps.f32 q7, q5, q3
+	WORD $0xf3044d5c // vmul.f32 q2, q2, q6
+	WORD $0xf3066d5e // vmul.f32 q3, q3, q7
+	WORD $0xf208cf54 // vrecps.f32 q6, q4, q2
+	WORD $0xf20aef56 // vrecps.f32 q7, q5, q3
+	WORD $0xf3044d5c // vmul.f32 q2, q2, q6
+	WORD $0xf3066d5e // vmul.f32 q3, q3, q7
 	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf2488dd0 // vmla.f32 q12, q12, q0
@@ -2398,43 +2387,42 @@ skip4:
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
-	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
-	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
-	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
 	ADD $112, R7, R11
-	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
-	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
-	WORD $0xf20cad56 // vmla.f32 q5, q6, q3
-	ADD $144, R7, R11
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	ADD $160, R7, R11
+	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
+	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
+	ADD $128, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf204cd48 // vadd.f32 q6, q2, q4
+	WORD $0xf206ed48 // vadd.f32 q7, q3, q4
+	ADD $144, R7, R11
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
 	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
+	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf208cd54 // vmla.f32 q6, q4, q2
 	WORD $0xf20aed56 // vmla.f32 q7, q5, q3
-	WORD $0xf3bb454c // vrecpe.f32 q2, q6
-	WORD $0xf3bb654e // vrecpe.f32 q3, q7
-	WORD $0xf20c8f54 // vrecps.f32 q4, q6, q2
-	WORD $0xf20eaf56 // vrecps.f32 q5, q7, q3
-	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
-	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
-	WORD $0xf20c8f54 // vrecps.f32 q4, q6, q2
-	WORD $0xf20eaf56 // vrecps.f32 q5, q7, q3
-	WORD $0xf3044d58 // vmul.f32 q2, q2, q4
-	WORD $0xf3066d5a // vmul.f32 q3, q3, q5
+	ADD $176, R7, R11
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
+	WORD $0xf20c8d54 // vmla.f32 q4, q6, q2
+	WORD $0xf20ead56 // vmla.f32 q5, q7, q3
+	WORD $0xf3bb4548 // vrecpe.f32 q2, q4
+	WORD $0xf3bb654a // vrecpe.f32 q3, q5
+	WORD $0xf208cf54 // vrecps.f32 q6, q4, q2
+	WORD $0xf20aef56 // vrecps.f32 q7, q5, q3
+	WORD $0xf3044d5c // vmul.f32 q2, q2, q6
+	WORD $0xf3066d5e // vmul.f32 q3, q3, q7
+	WORD $0xf208cf54 // vrecps.f32 q6, q4, q2
+	WORD $0xf20aef56 // vrecps.f32 q7, q5, q3
+	WORD $0xf3044d5c // vmul.f32 q2, q2, q6
+	WORD $0xf3066d5e // vmul.f32 q3, q3, q7
 	WORD $0xf3000d54 // vmul.f32 q0, q0, q2
 	WORD $0xf3022d56 // vmul.f32 q1, q1, q3
 	WORD $0xf24ccdd0 // vmla.f32 q14, q14, q0
@@ -2548,59 +2536,57 @@ skip9:
 	WORD $0xf20a4d7e // vmla.f32 q2, q5, q15
 	WORD $0xf20c6d50 // vmla.f32 q3, q6, q0
 	WORD $0xf20e8d52 // vmla.f32 q4, q7, q1
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
-	WORD $0xf204ad7e // vmla.f32 q5, q2, q15
-	WORD $0xf206cd50 // vmla.f32 q6, q3, q0
-	WORD $0xf208ed52 // vmla.f32 q7, q4, q1
-	WORD $0xf3488dda // vmul.f32 q12, q12, q5
-	WORD $0xf34aaddc // vmul.f32 q13, q13, q6
-	WORD $0xf34ccdde // vmul.f32 q14, q14, q7
 	ADD $112, R7, R11
-	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
-	ADD $128, R7, R11
-	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
-	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
-	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
-	WORD $0xf20a4d7e // vmla.f32 q2, q5, q15
-	WORD $0xf20a6d50 // vmla.f32 q3, q5, q0
-	WORD $0xf20a8d52 // vmla.f32 q4, q5, q1
-	ADD $144, R7, R11
 	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
 	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
 	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf204ad7e // vmla.f32 q5, q2, q15
 	WORD $0xf206cd50 // vmla.f32 q6, q3, q0
 	WORD $0xf208ed52 // vmla.f32 q7, q4, q1
-	ADD $160, R7, R11
+	WORD $0xf3488dda // vmul.f32 q12, q12, q5
+	WORD $0xf34aaddc // vmul.f32 q13, q13, q6
+	WORD $0xf34ccdde // vmul.f32 q14, q14, q7
+	ADD $128, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf20eadc4 // vadd.f32 q5, q15, q2
+	WORD $0xf200cd44 // vadd.f32 q6, q0, q2
+	WORD $0xf202ed44 // vadd.f32 q7, q1, q2
+	ADD $144, R7, R11
 	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
 	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
 	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
 	WORD $0xf20a4d7e // vmla.f32 q2, q5, q15
 	WORD $0xf20c6d50 // vmla.f32 q3, q6, q0
 	WORD $0xf20e8d52 // vmla.f32 q4, q7, q1
-	WORD $0xf4a7acaf // vld1.32 {d10[], d11[]}, [r7]
-	WORD $0xf4a7ccaf // vld1.32 {d12[], d13[]}, [r7]
-	WORD $0xf4a7ecaf // vld1.32 {d14[], d15[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4abacaf // vld1.32 {d10[], d11[]}, [r11]
+	WORD $0xf4abccaf // vld1.32 {d12[], d13[]}, [r11]
+	WORD $0xf4abecaf // vld1.32 {d14[], d15[]}, [r11]
 	WORD $0xf204ad7e // vmla.f32 q5, q2, q15
 	WORD $0xf206cd50 // vmla.f32 q6, q3, q0
 	WORD $0xf208ed52 // vmla.f32 q7, q4, q1
-	WORD $0xf3fbe54a // vrecpe.f32 q15, q5
-	WORD $0xf3bb054c // vrecpe.f32 q0, q6
-	WORD $0xf3bb254e // vrecpe.f32 q1, q7
-	WORD $0xf20a4f7e // vrecps.f32 q2, q5, q15
-	WORD $0xf20c6f50 // vrecps.f32 q3, q6, q0
-	WORD $0xf20e8f52 // vrecps.f32 q4, q7, q1
-	WORD $0xf34eedd4 // vmul.f32 q15, q15, q2
-	WORD $0xf3000d56 // vmul.f32 q0, q0, q3
-	WORD $0xf3022d58 // vmul.f32 q1, q1, q4
-	WORD $0xf20a4f7e // vrecps.f32 q2, q5, q15
-	WORD $0xf20c6f50 // vrecps.f32 q3, q6, q0
-	WORD $0xf20e8f52 // vrecps.f32 q4, q7, q1
-	WORD $0xf34eedd4 // vmul.f32 q15, q15, q2
-	WORD $0xf3000d56 // vmul.f32 q0, q0, q3
-	WORD $0xf3022d58 // vmul.f32 q1, q1, q4
+	ADD $176, R7, R11
+	WORD $0xf4ab4caf // vld1.32 {d4[], d5[]}, [r11]
+	WORD $0xf4ab6caf // vld1.32 {d6[], d7[]}, [r11]
+	WORD $0xf4ab8caf // vld1.32 {d8[], d9[]}, [r11]
+	WORD $0xf20a4d7e // vmla.f32 q2, q5, q15
+	WORD $0xf20c6d50 // vmla.f32 q3, q6, q0
+	WORD $0xf20e8d52 // vmla.f32 q4, q7, q1
+	WORD $0xf3fbe544 // vrecpe.f32 q15, q2
+	WORD $0xf3bb0546 // vrecpe.f32 q0, q3
+	WORD $0xf3bb2548 // vrecpe.f32 q1, q4
+	WORD $0xf204af7e // vrecps.f32 q5, q2, q15
+	WORD $0xf206cf50 // vrecps.f32 q6, q3, q0
+	WORD $0xf208ef52 // vrecps.f32 q7, q4, q1
+	WORD $0xf34eedda // vmul.f32 q15, q15, q5
+	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
+	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
+	WORD $0xf204af7e // vrecps.f32 q5, q2, q15
+	WORD $0xf206cf50 // vrecps.f32 q6, q3, q0
+	WORD $0xf208ef52 // vrecps.f32 q7, q4, q1
+	WORD $0xf34eedda // vmul.f32 q15, q15, q5
+	WORD $0xf3000d5c // vmul.f32 q0, q0, q6
+	WORD $0xf3022d5e // vmul.f32 q1, q1, q7
 	WORD $0xf3488dfe // vmul.f32 q12, q12, q15
 	WORD $0xf34aadd0 // vmul.f32 q13, q13, q0
 	WORD $0xf34ccdd2 // vmul.f32 q14, q14, q1
@@ -2625,27 +2611,27 @@ skip9:
 	ADD $96, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf24ecdfa // vmla.f32 q14, q15, q13
-	WORD $0xf4e7ecaf // vld1.32 {d30[], d31[]}, [r7]
-	WORD $0xf24cedfa // vmla.f32 q15, q14, q13
-	WORD $0xf3488dfe // vmul.f32 q12, q12, q15
 	ADD $112, R7, R11
 	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
+	WORD $0xf24cedfa // vmla.f32 q15, q14, q13
+	WORD $0xf3488dfe // vmul.f32 q12, q12, q15
 	ADD $128, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
-	WORD $0xf24ecdfa // vmla.f32 q14, q15, q13
+	WORD $0xf24aedec // vadd.f32 q15, q13, q14
 	ADD $144, R7, R11
-	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
-	WORD $0xf24cedfa // vmla.f32 q15, q14, q13
-	ADD $160, R7, R11
 	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
 	WORD $0xf24ecdfa // vmla.f32 q14, q15, q13
-	WORD $0xf4e7ecaf // vld1.32 {d30[], d31[]}, [r7]
+	ADD $160, R7, R11
+	WORD $0xf4ebecaf // vld1.32 {d30[], d31[]}, [r11]
 	WORD $0xf24cedfa // vmla.f32 q15, q14, q13
-	WORD $0xf3fba56e // vrecpe.f32 q13, q15
-	WORD $0xf24ecffa // vrecps.f32 q14, q15, q13
-	WORD $0xf34aadfc // vmul.f32 q13, q13, q14
-	WORD $0xf24ecffa // vrecps.f32 q14, q15, q13
-	WORD $0xf34aadfc // vmul.f32 q13, q13, q14
+	ADD $176, R7, R11
+	WORD $0xf4ebccaf // vld1.32 {d28[], d29[]}, [r11]
+	WORD $0xf24ecdfa // vmla.f32 q14, q15, q13
+	WORD $0xf3fba56c // vrecpe.f32 q13, q14
+	WORD $0xf24ceffa // vrecps.f32 q15, q14, q13
+	WORD $0xf34aadfe // vmul.f32 q13, q13, q15
+	WORD $0xf24ceffa // vrecps.f32 q15, q14, q13
+	WORD $0xf34aadfe // vmul.f32 q13, q13, q15
 	WORD $0xf3488dfa // vmul.f32 q12, q12, q13
 	WORD $0xf2466df8 // vmla.f32 q11, q11, q12
 	MOVW R6, R11

@@ -2179,10 +2179,10 @@ loop2:
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
-	WORD $0x3dc00012 // ldr q18, [x0, #0]
-	WORD $0x3dc00013 // ldr q19, [x0, #0]
-	WORD $0x3dc00014 // ldr q20, [x0, #0]
-	WORD $0x3dc00015 // ldr q21, [x0, #0]
+	WORD $0x3dc01c12 // ldr q18, [x0, #112]
+	WORD $0x3dc01c13 // ldr q19, [x0, #112]
+	WORD $0x3dc01c14 // ldr q20, [x0, #112]
+	WORD $0x3dc01c15 // ldr q21, [x0, #112]
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
@@ -2191,59 +2191,55 @@ loop2:
 	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
 	WORD $0x6e34dc84 // fmul v4.4s, v4.4s, v20.4s
 	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
-	WORD $0x3dc01c12 // ldr q18, [x0, #112]
 	WORD $0x3dc0200e // ldr q14, [x0, #128]
-	WORD $0x3dc0200f // ldr q15, [x0, #128]
-	WORD $0x3dc02010 // ldr q16, [x0, #128]
-	WORD $0x3dc02011 // ldr q17, [x0, #128]
-	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bce4f // fmla v15.4s, v18.4s, v11.4s
-	WORD $0x4e2cce50 // fmla v16.4s, v18.4s, v12.4s
-	WORD $0x4e2dce51 // fmla v17.4s, v18.4s, v13.4s
-	WORD $0x3dc02412 // ldr q18, [x0, #144]
-	WORD $0x3dc02413 // ldr q19, [x0, #144]
-	WORD $0x3dc02414 // ldr q20, [x0, #144]
-	WORD $0x3dc02415 // ldr q21, [x0, #144]
-	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
-	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
-	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	WORD $0x3dc0280e // ldr q14, [x0, #160]
-	WORD $0x3dc0280f // ldr q15, [x0, #160]
-	WORD $0x3dc02810 // ldr q16, [x0, #160]
-	WORD $0x3dc02811 // ldr q17, [x0, #160]
+	WORD $0x4e2ed552 // fadd v18.4s, v10.4s, v14.4s
+	WORD $0x4e2ed573 // fadd v19.4s, v11.4s, v14.4s
+	WORD $0x4e2ed594 // fadd v20.4s, v12.4s, v14.4s
+	WORD $0x4e2ed5b5 // fadd v21.4s, v13.4s, v14.4s
+	WORD $0x3dc0240e // ldr q14, [x0, #144]
+	WORD $0x3dc0240f // ldr q15, [x0, #144]
+	WORD $0x3dc02410 // ldr q16, [x0, #144]
+	WORD $0x3dc02411 // ldr q17, [x0, #144]
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
-	WORD $0x3dc00012 // ldr q18, [x0, #0]
-	WORD $0x3dc00013 // ldr q19, [x0, #0]
-	WORD $0x3dc00014 // ldr q20, [x0, #0]
-	WORD $0x3dc00015 // ldr q21, [x0, #0]
+	WORD $0x3dc02812 // ldr q18, [x0, #160]
+	WORD $0x3dc02813 // ldr q19, [x0, #160]
+	WORD $0x3dc02814 // ldr q20, [x0, #160]
+	WORD $0x3dc02815 // ldr q21, [x0, #160]
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	WORD $0x4ea1da4a // frecpe v10.4s, v18.4s
-	WORD $0x4ea1da6b // frecpe v11.4s, v19.4s
-	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
-	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
-	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x3dc02c0e // ldr q14, [x0, #176]
+	WORD $0x3dc02c0f // ldr q15, [x0, #176]
+	WORD $0x3dc02c10 // ldr q16, [x0, #176]
+	WORD $0x3dc02c11 // ldr q17, [x0, #176]
+	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
+	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
+	WORD $0x4ea1d9ca // frecpe v10.4s, v14.4s
+	WORD $0x4ea1d9eb // frecpe v11.4s, v15.4s
+	WORD $0x4ea1da0c // frecpe v12.4s, v16.4s
+	WORD $0x4ea1da2d // frecpe v13.4s, v17.4s
+	WORD $0x4e2afdd2 // frecps v18.4s, v14.4s, v10.4s
+	WORD $0x4e2bfdf3 // frecps v19.4s, v15.4s, v11.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x4e2afdd2 // frecps v18.4s, v14.4s, v10.4s
+	WORD $0x4e2bfdf3 // frecps v19.4s, v15.4s, v11.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
 	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
 	WORD $0x6e2bdc63 // fmul v3.4s, v3.4s, v11.4s
 	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
@@ -2317,10 +2313,10 @@ loop2:
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
-	WORD $0x3dc00016 // ldr q22, [x0, #0]
-	WORD $0x3dc00017 // ldr q23, [x0, #0]
-	WORD $0x3dc00018 // ldr q24, [x0, #0]
-	WORD $0x3dc00019 // ldr q25, [x0, #0]
+	WORD $0x3dc01c16 // ldr q22, [x0, #112]
+	WORD $0x3dc01c17 // ldr q23, [x0, #112]
+	WORD $0x3dc01c18 // ldr q24, [x0, #112]
+	WORD $0x3dc01c19 // ldr q25, [x0, #112]
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
@@ -2329,59 +2325,55 @@ loop2:
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
 	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
-	WORD $0x3dc01c16 // ldr q22, [x0, #112]
 	WORD $0x3dc02012 // ldr q18, [x0, #128]
-	WORD $0x3dc02013 // ldr q19, [x0, #128]
-	WORD $0x3dc02014 // ldr q20, [x0, #128]
-	WORD $0x3dc02015 // ldr q21, [x0, #128]
-	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
-	WORD $0x4e2fced3 // fmla v19.4s, v22.4s, v15.4s
-	WORD $0x4e30ced4 // fmla v20.4s, v22.4s, v16.4s
-	WORD $0x4e31ced5 // fmla v21.4s, v22.4s, v17.4s
-	WORD $0x3dc02416 // ldr q22, [x0, #144]
-	WORD $0x3dc02417 // ldr q23, [x0, #144]
-	WORD $0x3dc02418 // ldr q24, [x0, #144]
-	WORD $0x3dc02419 // ldr q25, [x0, #144]
-	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
-	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
-	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x3dc02812 // ldr q18, [x0, #160]
-	WORD $0x3dc02813 // ldr q19, [x0, #160]
-	WORD $0x3dc02814 // ldr q20, [x0, #160]
-	WORD $0x3dc02815 // ldr q21, [x0, #160]
+	WORD $0x4e32d5d6 // fadd v22.4s, v14.4s, v18.4s
+	WORD $0x4e32d5f7 // fadd v23.4s, v15.4s, v18.4s
+	WORD $0x4e32d618 // fadd v24.4s, v16.4s, v18.4s
+	WORD $0x4e32d639 // fadd v25.4s, v17.4s, v18.4s
+	WORD $0x3dc02412 // ldr q18, [x0, #144]
+	WORD $0x3dc02413 // ldr q19, [x0, #144]
+	WORD $0x3dc02414 // ldr q20, [x0, #144]
+	WORD $0x3dc02415 // ldr q21, [x0, #144]
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
-	WORD $0x3dc00016 // ldr q22, [x0, #0]
-	WORD $0x3dc00017 // ldr q23, [x0, #0]
-	WORD $0x3dc00018 // ldr q24, [x0, #0]
-	WORD $0x3dc00019 // ldr q25, [x0, #0]
+	WORD $0x3dc02816 // ldr q22, [x0, #160]
+	WORD $0x3dc02817 // ldr q23, [x0, #160]
+	WORD $0x3dc02818 // ldr q24, [x0, #160]
+	WORD $0x3dc02819 // ldr q25, [x0, #160]
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
-	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
-	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
-	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
+	WORD $0x3dc02c12 // ldr q18, [x0, #176]
+	WORD $0x3dc02c13 // ldr q19, [x0, #176]
+	WORD $0x3dc02c14 // ldr q20, [x0, #176]
+	WORD $0x3dc02c15 // ldr q21, [x0, #176]
+	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
+	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
+	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
+	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
+	WORD $0x4ea1da4e // frecpe v14.4s, v18.4s
+	WORD $0x4ea1da6f // frecpe v15.4s, v19.4s
+	WORD $0x4ea1da90 // frecpe v16.4s, v20.4s
+	WORD $0x4ea1dab1 // frecpe v17.4s, v21.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
 	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
 	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
 	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
@@ -3199,10 +3191,10 @@ skip4:
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc01cf9 // ldr q25, [x7, #112]
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x3dc01cfb // ldr q27, [x7, #112]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -3211,59 +3203,55 @@ skip4:
 	WORD $0x6e39dc21 // fmul v1.4s, v1.4s, v25.4s
 	WORD $0x6e3adc42 // fmul v2.4s, v2.4s, v26.4s
 	WORD $0x6e3bdc63 // fmul v3.4s, v3.4s, v27.4s
-	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
 	WORD $0x3dc020f4 // ldr q20, [x7, #128]
-	WORD $0x3dc020f5 // ldr q21, [x7, #128]
-	WORD $0x3dc020f6 // ldr q22, [x7, #128]
-	WORD $0x3dc020f7 // ldr q23, [x7, #128]
-	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
-	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
-	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
-	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	WORD $0x3dc024f8 // ldr q24, [x7, #144]
-	WORD $0x3dc024f9 // ldr q25, [x7, #144]
-	WORD $0x3dc024fa // ldr q26, [x7, #144]
-	WORD $0x3dc024fb // ldr q27, [x7, #144]
-	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
-	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
-	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x3dc028f4 // ldr q20, [x7, #160]
-	WORD $0x3dc028f5 // ldr q21, [x7, #160]
-	WORD $0x3dc028f6 // ldr q22, [x7, #160]
-	WORD $0x3dc028f7 // ldr q23, [x7, #160]
+	WORD $0x4e34d618 // fadd v24.4s, v16.4s, v20.4s
+	WORD $0x4e34d639 // fadd v25.4s, v17.4s, v20.4s
+	WORD $0x4e34d65a // fadd v26.4s, v18.4s, v20.4s
+	WORD $0x4e34d67b // fadd v27.4s, v19.4s, v20.4s
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
-	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
-	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
-	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x3dc02cf4 // ldr q20, [x7, #176]
+	WORD $0x3dc02cf5 // ldr q21, [x7, #176]
+	WORD $0x3dc02cf6 // ldr q22, [x7, #176]
+	WORD $0x3dc02cf7 // ldr q23, [x7, #176]
+	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
+	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
+	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
+	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
+	WORD $0x4ea1da90 // frecpe v16.4s, v20.4s
+	WORD $0x4ea1dab1 // frecpe v17.4s, v21.4s
+	WORD $0x4ea1dad2 // frecpe v18.4s, v22.4s
+	WORD $0x4ea1daf3 // frecpe v19.4s, v23.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
 	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
 	WORD $0x6e32dc42 // fmul v2.4s, v2.4s, v18.4s
@@ -3299,10 +3287,10 @@ skip4:
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc01cf9 // ldr q25, [x7, #112]
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x3dc01cfb // ldr q27, [x7, #112]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -3311,59 +3299,55 @@ skip4:
 	WORD $0x6e39dca5 // fmul v5.4s, v5.4s, v25.4s
 	WORD $0x6e3adcc6 // fmul v6.4s, v6.4s, v26.4s
 	WORD $0x6e3bdce7 // fmul v7.4s, v7.4s, v27.4s
-	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
 	WORD $0x3dc020f4 // ldr q20, [x7, #128]
-	WORD $0x3dc020f5 // ldr q21, [x7, #128]
-	WORD $0x3dc020f6 // ldr q22, [x7, #128]
-	WORD $0x3dc020f7 // ldr q23, [x7, #128]
-	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
-	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
-	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
-	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	WORD $0x3dc024f8 // ldr q24, [x7, #144]
-	WORD $0x3dc024f9 // ldr q25, [x7, #144]
-	WORD $0x3dc024fa // ldr q26, [x7, #144]
-	WORD $0x3dc024fb // ldr q27, [x7, #144]
-	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
-	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
-	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x3dc028f4 // ldr q20, [x7, #160]
-	WORD $0x3dc028f5 // ldr q21, [x7, #160]
-	WORD $0x3dc028f6 // ldr q22, [x7, #160]
-	WORD $0x3dc028f7 // ldr q23, [x7, #160]
+	WORD $0x4e34d618 // fadd v24.4s, v16.4s, v20.4s
+	WORD $0x4e34d639 // fadd v25.4s, v17.4s, v20.4s
+	WORD $0x4e34d65a // fadd v26.4s, v18.4s, v20.4s
+	WORD $0x4e34d67b // fadd v27.4s, v19.4s, v20.4s
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
-	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
-	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
-	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x3dc02cf4 // ldr q20, [x7, #176]
+	WORD $0x3dc02cf5 // ldr q21, [x7, #176]
+	WORD $0x3dc02cf6 // ldr q22, [x7, #176]
+	WORD $0x3dc02cf7 // ldr q23, [x7, #176]
+	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
+	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
+	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
+	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
+	WORD $0x4ea1da90 // frecpe v16.4s, v20.4s
+	WORD $0x4ea1dab1 // frecpe v17.4s, v21.4s
+	WORD $0x4ea1dad2 // frecpe v18.4s, v22.4s
+	WORD $0x4ea1daf3 // frecpe v19.4s, v23.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
 	WORD $0x6e30dc84 // fmul v4.4s, v4.4s, v16.4s
 	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
 	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
@@ -3399,10 +3383,10 @@ skip4:
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc01cf9 // ldr q25, [x7, #112]
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x3dc01cfb // ldr q27, [x7, #112]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -3411,59 +3395,55 @@ skip4:
 	WORD $0x6e39dd29 // fmul v9.4s, v9.4s, v25.4s
 	WORD $0x6e3add4a // fmul v10.4s, v10.4s, v26.4s
 	WORD $0x6e3bdd6b // fmul v11.4s, v11.4s, v27.4s
-	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
 	WORD $0x3dc020f4 // ldr q20, [x7, #128]
-	WORD $0x3dc020f5 // ldr q21, [x7, #128]
-	WORD $0x3dc020f6 // ldr q22, [x7, #128]
-	WORD $0x3dc020f7 // ldr q23, [x7, #128]
-	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
-	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
-	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
-	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	WORD $0x3dc024f8 // ldr q24, [x7, #144]
-	WORD $0x3dc024f9 // ldr q25, [x7, #144]
-	WORD $0x3dc024fa // ldr q26, [x7, #144]
-	WORD $0x3dc024fb // ldr q27, [x7, #144]
-	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
-	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
-	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x3dc028f4 // ldr q20, [x7, #160]
-	WORD $0x3dc028f5 // ldr q21, [x7, #160]
-	WORD $0x3dc028f6 // ldr q22, [x7, #160]
-	WORD $0x3dc028f7 // ldr q23, [x7, #160]
+	WORD $0x4e34d618 // fadd v24.4s, v16.4s, v20.4s
+	WORD $0x4e34d639 // fadd v25.4s, v17.4s, v20.4s
+	WORD $0x4e34d65a // fadd v26.4s, v18.4s, v20.4s
+	WORD $0x4e34d67b // fadd v27.4s, v19.4s, v20.4s
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
-	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
-	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
-	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x3dc02cf4 // ldr q20, [x7, #176]
+	WORD $0x3dc02cf5 // ldr q21, [x7, #176]
+	WORD $0x3dc02cf6 // ldr q22, [x7, #176]
+	WORD $0x3dc02cf7 // ldr q23, [x7, #176]
+	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
+	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
+	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
+	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
+	WORD $0x4ea1da90 // frecpe v16.4s, v20.4s
+	WORD $0x4ea1dab1 // frecpe v17.4s, v21.4s
+	WORD $0x4ea1dad2 // frecpe v18.4s, v22.4s
+	WORD $0x4ea1daf3 // frecpe v19.4s, v23.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
 	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
 	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
 	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
@@ -3499,10 +3479,10 @@ skip4:
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc01cf9 // ldr q25, [x7, #112]
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x3dc01cfb // ldr q27, [x7, #112]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -3511,59 +3491,55 @@ skip4:
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
 	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
 	WORD $0x3dc020f4 // ldr q20, [x7, #128]
-	WORD $0x3dc020f5 // ldr q21, [x7, #128]
-	WORD $0x3dc020f6 // ldr q22, [x7, #128]
-	WORD $0x3dc020f7 // ldr q23, [x7, #128]
-	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
-	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
-	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
-	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	WORD $0x3dc024f8 // ldr q24, [x7, #144]
-	WORD $0x3dc024f9 // ldr q25, [x7, #144]
-	WORD $0x3dc024fa // ldr q26, [x7, #144]
-	WORD $0x3dc024fb // ldr q27, [x7, #144]
-	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
-	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
-	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x3dc028f4 // ldr q20, [x7, #160]
-	WORD $0x3dc028f5 // ldr q21, [x7, #160]
-	WORD $0x3dc028f6 // ldr q22, [x7, #160]
-	WORD $0x3dc028f7 // ldr q23, [x7, #160]
+	WORD $0x4e34d618 // fadd v24.4s, v16.4s, v20.4s
+	WORD $0x4e34d639 // fadd v25.4s, v17.4s, v20.4s
+	WORD $0x4e34d65a // fadd v26.4s, v18.4s, v20.4s
+	WORD $0x4e34d67b // fadd v27.4s, v19.4s, v20.4s
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
-	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
-	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
-	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x3dc02cf4 // ldr q20, [x7, #176]
+	WORD $0x3dc02cf5 // ldr q21, [x7, #176]
+	WORD $0x3dc02cf6 // ldr q22, [x7, #176]
+	WORD $0x3dc02cf7 // ldr q23, [x7, #176]
+	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
+	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
+	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
+	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
+	WORD $0x4ea1da90 // frecpe v16.4s, v20.4s
+	WORD $0x4ea1dab1 // frecpe v17.4s, v21.4s
+	WORD $0x4ea1dad2 // frecpe v18.4s, v22.4s
+	WORD $0x4ea1daf3 // frecpe v19.4s, v23.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
 	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
 	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
@@ -3730,10 +3706,10 @@ skip9:
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc01cf5 // ldr q21, [x7, #112]
+	WORD $0x3dc01cf6 // ldr q22, [x7, #112]
+	WORD $0x3dc01cf7 // ldr q23, [x7, #112]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -3742,59 +3718,55 @@ skip9:
 	WORD $0x6e35dc21 // fmul v1.4s, v1.4s, v21.4s
 	WORD $0x6e36dc42 // fmul v2.4s, v2.4s, v22.4s
 	WORD $0x6e37dc63 // fmul v3.4s, v3.4s, v23.4s
-	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
 	WORD $0x3dc020f0 // ldr q16, [x7, #128]
-	WORD $0x3dc020f1 // ldr q17, [x7, #128]
-	WORD $0x3dc020f2 // ldr q18, [x7, #128]
-	WORD $0x3dc020f3 // ldr q19, [x7, #128]
-	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
-	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
-	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	WORD $0x3dc024f4 // ldr q20, [x7, #144]
-	WORD $0x3dc024f5 // ldr q21, [x7, #144]
-	WORD $0x3dc024f6 // ldr q22, [x7, #144]
-	WORD $0x3dc024f7 // ldr q23, [x7, #144]
-	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
-	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
-	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x3dc028f0 // ldr q16, [x7, #160]
-	WORD $0x3dc028f1 // ldr q17, [x7, #160]
-	WORD $0x3dc028f2 // ldr q18, [x7, #160]
-	WORD $0x3dc028f3 // ldr q19, [x7, #160]
+	WORD $0x4e30d594 // fadd v20.4s, v12.4s, v16.4s
+	WORD $0x4e30d5b5 // fadd v21.4s, v13.4s, v16.4s
+	WORD $0x4e30d5d6 // fadd v22.4s, v14.4s, v16.4s
+	WORD $0x4e30d5f7 // fadd v23.4s, v15.4s, v16.4s
+	WORD $0x3dc024f0 // ldr q16, [x7, #144]
+	WORD $0x3dc024f1 // ldr q17, [x7, #144]
+	WORD $0x3dc024f2 // ldr q18, [x7, #144]
+	WORD $0x3dc024f3 // ldr q19, [x7, #144]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
-	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
-	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
-	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x3dc02cf0 // ldr q16, [x7, #176]
+	WORD $0x3dc02cf1 // ldr q17, [x7, #176]
+	WORD $0x3dc02cf2 // ldr q18, [x7, #176]
+	WORD $0x3dc02cf3 // ldr q19, [x7, #176]
+	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
+	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
+	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
+	WORD $0x4ea1da0c // frecpe v12.4s, v16.4s
+	WORD $0x4ea1da2d // frecpe v13.4s, v17.4s
+	WORD $0x4ea1da4e // frecpe v14.4s, v18.4s
+	WORD $0x4ea1da6f // frecpe v15.4s, v19.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
 	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
 	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
@@ -3830,10 +3802,10 @@ skip9:
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc01cf5 // ldr q21, [x7, #112]
+	WORD $0x3dc01cf6 // ldr q22, [x7, #112]
+	WORD $0x3dc01cf7 // ldr q23, [x7, #112]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -3842,59 +3814,55 @@ skip9:
 	WORD $0x6e35dca5 // fmul v5.4s, v5.4s, v21.4s
 	WORD $0x6e36dcc6 // fmul v6.4s, v6.4s, v22.4s
 	WORD $0x6e37dce7 // fmul v7.4s, v7.4s, v23.4s
-	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
 	WORD $0x3dc020f0 // ldr q16, [x7, #128]
-	WORD $0x3dc020f1 // ldr q17, [x7, #128]
-	WORD $0x3dc020f2 // ldr q18, [x7, #128]
-	WORD $0x3dc020f3 // ldr q19, [x7, #128]
-	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
-	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
-	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	WORD $0x3dc024f4 // ldr q20, [x7, #144]
-	WORD $0x3dc024f5 // ldr q21, [x7, #144]
-	WORD $0x3dc024f6 // ldr q22, [x7, #144]
-	WORD $0x3dc024f7 // ldr q23, [x7, #144]
-	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
-	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
-	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x3dc028f0 // ldr q16, [x7, #160]
-	WORD $0x3dc028f1 // ldr q17, [x7, #160]
-	WORD $0x3dc028f2 // ldr q18, [x7, #160]
-	WORD $0x3dc028f3 // ldr q19, [x7, #160]
+	WORD $0x4e30d594 // fadd v20.4s, v12.4s, v16.4s
+	WORD $0x4e30d5b5 // fadd v21.4s, v13.4s, v16.4s
+	WORD $0x4e30d5d6 // fadd v22.4s, v14.4s, v16.4s
+	WORD $0x4e30d5f7 // fadd v23.4s, v15.4s, v16.4s
+	WORD $0x3dc024f0 // ldr q16, [x7, #144]
+	WORD $0x3dc024f1 // ldr q17, [x7, #144]
+	WORD $0x3dc024f2 // ldr q18, [x7, #144]
+	WORD $0x3dc024f3 // ldr q19, [x7, #144]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
-	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
-	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
-	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x3dc02cf0 // ldr q16, [x7, #176]
+	WORD $0x3dc02cf1 // ldr q17, [x7, #176]
+	WORD $0x3dc02cf2 // ldr q18, [x7, #176]
+	WORD $0x3dc02cf3 // ldr q19, [x7, #176]
+	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
+	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
+	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
+	WORD $0x4ea1da0c // frecpe v12.4s, v16.4s
+	WORD $0x4ea1da2d // frecpe v13.4s, v17.4s
+	WORD $0x4ea1da4e // frecpe v14.4s, v18.4s
+	WORD $0x4ea1da6f // frecpe v15.4s, v19.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
 	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
 	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
 	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
@@ -3930,10 +3898,10 @@ skip9:
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc01cf5 // ldr q21, [x7, #112]
+	WORD $0x3dc01cf6 // ldr q22, [x7, #112]
+	WORD $0x3dc01cf7 // ldr q23, [x7, #112]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -3942,59 +3910,55 @@ skip9:
 	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
 	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
-	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
 	WORD $0x3dc020f0 // ldr q16, [x7, #128]
-	WORD $0x3dc020f1 // ldr q17, [x7, #128]
-	WORD $0x3dc020f2 // ldr q18, [x7, #128]
-	WORD $0x3dc020f3 // ldr q19, [x7, #128]
-	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
-	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
-	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	WORD $0x3dc024f4 // ldr q20, [x7, #144]
-	WORD $0x3dc024f5 // ldr q21, [x7, #144]
-	WORD $0x3dc024f6 // ldr q22, [x7, #144]
-	WORD $0x3dc024f7 // ldr q23, [x7, #144]
-	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
-	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
-	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x3dc028f0 // ldr q16, [x7, #160]
-	WORD $0x3dc028f1 // ldr q17, [x7, #160]
-	WORD $0x3dc028f2 // ldr q18, [x7, #160]
-	WORD $0x3dc028f3 // ldr q19, [x7, #160]
+	WORD $0x4e30d594 // fadd v20.4s, v12.4s, v16.4s
+	WORD $0x4e30d5b5 // fadd v21.4s, v13.4s, v16.4s
+	WORD $0x4e30d5d6 // fadd v22.4s, v14.4s, v16.4s
+	WORD $0x4e30d5f7 // fadd v23.4s, v15.4s, v16.4s
+	WORD $0x3dc024f0 // ldr q16, [x7, #144]
+	WORD $0x3dc024f1 // ldr q17, [x7, #144]
+	WORD $0x3dc024f2 // ldr q18, [x7, #144]
+	WORD $0x3dc024f3 // ldr q19, [x7, #144]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
-	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
-	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
-	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x3dc02cf0 // ldr q16, [x7, #176]
+	WORD $0x3dc02cf1 // ldr q17, [x7, #176]
+	WORD $0x3dc02cf2 // ldr q18, [x7, #176]
+	WORD $0x3dc02cf3 // ldr q19, [x7, #176]
+	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
+	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
+	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
+	WORD $0x4ea1da0c // frecpe v12.4s, v16.4s
+	WORD $0x4ea1da2d // frecpe v13.4s, v17.4s
+	WORD $0x4ea1da4e // frecpe v14.4s, v18.4s
+	WORD $0x4ea1da6f // frecpe v15.4s, v19.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
 	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
 	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
@@ -4142,10 +4106,10 @@ skip14:
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x3dc000f0 // ldr q16, [x7, #0]
-	WORD $0x3dc000f1 // ldr q17, [x7, #0]
-	WORD $0x3dc000f2 // ldr q18, [x7, #0]
-	WORD $0x3dc000f3 // ldr q19, [x7, #0]
+	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
+	WORD $0x3dc01cf1 // ldr q17, [x7, #112]
+	WORD $0x3dc01cf2 // ldr q18, [x7, #112]
+	WORD $0x3dc01cf3 // ldr q19, [x7, #112]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
@@ -4154,59 +4118,55 @@ skip14:
 	WORD $0x6e31dc21 // fmul v1.4s, v1.4s, v17.4s
 	WORD $0x6e32dc42 // fmul v2.4s, v2.4s, v18.4s
 	WORD $0x6e33dc63 // fmul v3.4s, v3.4s, v19.4s
-	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
 	WORD $0x3dc020ec // ldr q12, [x7, #128]
-	WORD $0x3dc020ed // ldr q13, [x7, #128]
-	WORD $0x3dc020ee // ldr q14, [x7, #128]
-	WORD $0x3dc020ef // ldr q15, [x7, #128]
-	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
-	WORD $0x4e29ce0d // fmla v13.4s, v16.4s, v9.4s
-	WORD $0x4e2ace0e // fmla v14.4s, v16.4s, v10.4s
-	WORD $0x4e2bce0f // fmla v15.4s, v16.4s, v11.4s
-	WORD $0x3dc024f0 // ldr q16, [x7, #144]
-	WORD $0x3dc024f1 // ldr q17, [x7, #144]
-	WORD $0x3dc024f2 // ldr q18, [x7, #144]
-	WORD $0x3dc024f3 // ldr q19, [x7, #144]
-	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
-	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
-	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
-	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x3dc028ec // ldr q12, [x7, #160]
-	WORD $0x3dc028ed // ldr q13, [x7, #160]
-	WORD $0x3dc028ee // ldr q14, [x7, #160]
-	WORD $0x3dc028ef // ldr q15, [x7, #160]
+	WORD $0x4e2cd510 // fadd v16.4s, v8.4s, v12.4s
+	WORD $0x4e2cd531 // fadd v17.4s, v9.4s, v12.4s
+	WORD $0x4e2cd552 // fadd v18.4s, v10.4s, v12.4s
+	WORD $0x4e2cd573 // fadd v19.4s, v11.4s, v12.4s
+	WORD $0x3dc024ec // ldr q12, [x7, #144]
+	WORD $0x3dc024ed // ldr q13, [x7, #144]
+	WORD $0x3dc024ee // ldr q14, [x7, #144]
+	WORD $0x3dc024ef // ldr q15, [x7, #144]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x3dc000f0 // ldr q16, [x7, #0]
-	WORD $0x3dc000f1 // ldr q17, [x7, #0]
-	WORD $0x3dc000f2 // ldr q18, [x7, #0]
-	WORD $0x3dc000f3 // ldr q19, [x7, #0]
+	WORD $0x3dc028f0 // ldr q16, [x7, #160]
+	WORD $0x3dc028f1 // ldr q17, [x7, #160]
+	WORD $0x3dc028f2 // ldr q18, [x7, #160]
+	WORD $0x3dc028f3 // ldr q19, [x7, #160]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x4ea1da08 // frecpe v8.4s, v16.4s
-	WORD $0x4ea1da29 // frecpe v9.4s, v17.4s
-	WORD $0x4ea1da4a // frecpe v10.4s, v18.4s
-	WORD $0x4ea1da6b // frecpe v11.4s, v19.4s
-	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
-	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
-	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
-	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
-	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
-	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x3dc02cec // ldr q12, [x7, #176]
+	WORD $0x3dc02ced // ldr q13, [x7, #176]
+	WORD $0x3dc02cee // ldr q14, [x7, #176]
+	WORD $0x3dc02cef // ldr q15, [x7, #176]
+	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
+	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
+	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
+	WORD $0x4ea1d988 // frecpe v8.4s, v12.4s
+	WORD $0x4ea1d9a9 // frecpe v9.4s, v13.4s
+	WORD $0x4ea1d9ca // frecpe v10.4s, v14.4s
+	WORD $0x4ea1d9eb // frecpe v11.4s, v15.4s
+	WORD $0x4e28fd90 // frecps v16.4s, v12.4s, v8.4s
+	WORD $0x4e29fdb1 // frecps v17.4s, v13.4s, v9.4s
+	WORD $0x4e2afdd2 // frecps v18.4s, v14.4s, v10.4s
+	WORD $0x4e2bfdf3 // frecps v19.4s, v15.4s, v11.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x4e28fd90 // frecps v16.4s, v12.4s, v8.4s
+	WORD $0x4e29fdb1 // frecps v17.4s, v13.4s, v9.4s
+	WORD $0x4e2afdd2 // frecps v18.4s, v14.4s, v10.4s
+	WORD $0x4e2bfdf3 // frecps v19.4s, v15.4s, v11.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
 	WORD $0x6e29dc21 // fmul v1.4s, v1.4s, v9.4s
 	WORD $0x6e2adc42 // fmul v2.4s, v2.4s, v10.4s
@@ -4242,10 +4202,10 @@ skip14:
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x3dc000f0 // ldr q16, [x7, #0]
-	WORD $0x3dc000f1 // ldr q17, [x7, #0]
-	WORD $0x3dc000f2 // ldr q18, [x7, #0]
-	WORD $0x3dc000f3 // ldr q19, [x7, #0]
+	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
+	WORD $0x3dc01cf1 // ldr q17, [x7, #112]
+	WORD $0x3dc01cf2 // ldr q18, [x7, #112]
+	WORD $0x3dc01cf3 // ldr q19, [x7, #112]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
@@ -4254,59 +4214,55 @@ skip14:
 	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
 	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
 	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
-	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
 	WORD $0x3dc020ec // ldr q12, [x7, #128]
-	WORD $0x3dc020ed // ldr q13, [x7, #128]
-	WORD $0x3dc020ee // ldr q14, [x7, #128]
-	WORD $0x3dc020ef // ldr q15, [x7, #128]
-	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
-	WORD $0x4e29ce0d // fmla v13.4s, v16.4s, v9.4s
-	WORD $0x4e2ace0e // fmla v14.4s, v16.4s, v10.4s
-	WORD $0x4e2bce0f // fmla v15.4s, v16.4s, v11.4s
-	WORD $0x3dc024f0 // ldr q16, [x7, #144]
-	WORD $0x3dc024f1 // ldr q17, [x7, #144]
-	WORD $0x3dc024f2 // ldr q18, [x7, #144]
-	WORD $0x3dc024f3 // ldr q19, [x7, #144]
-	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
-	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
-	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
-	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x3dc028ec // ldr q12, [x7, #160]
-	WORD $0x3dc028ed // ldr q13, [x7, #160]
-	WORD $0x3dc028ee // ldr q14, [x7, #160]
-	WORD $0x3dc028ef // ldr q15, [x7, #160]
+	WORD $0x4e2cd510 // fadd v16.4s, v8.4s, v12.4s
+	WORD $0x4e2cd531 // fadd v17.4s, v9.4s, v12.4s
+	WORD $0x4e2cd552 // fadd v18.4s, v10.4s, v12.4s
+	WORD $0x4e2cd573 // fadd v19.4s, v11.4s, v12.4s
+	WORD $0x3dc024ec // ldr q12, [x7, #144]
+	WORD $0x3dc024ed // ldr q13, [x7, #144]
+	WORD $0x3dc024ee // ldr q14, [x7, #144]
+	WORD $0x3dc024ef // ldr q15, [x7, #144]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x3dc000f0 // ldr q16, [x7, #0]
-	WORD $0x3dc000f1 // ldr q17, [x7, #0]
-	WORD $0x3dc000f2 // ldr q18, [x7, #0]
-	WORD $0x3dc000f3 // ldr q19, [x7, #0]
+	WORD $0x3dc028f0 // ldr q16, [x7, #160]
+	WORD $0x3dc028f1 // ldr q17, [x7, #160]
+	WORD $0x3dc028f2 // ldr q18, [x7, #160]
+	WORD $0x3dc028f3 // ldr q19, [x7, #160]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x4ea1da08 // frecpe v8.4s, v16.4s
-	WORD $0x4ea1da29 // frecpe v9.4s, v17.4s
-	WORD $0x4ea1da4a // frecpe v10.4s, v18.4s
-	WORD $0x4ea1da6b // frecpe v11.4s, v19.4s
-	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
-	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
-	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
-	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
-	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
-	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x3dc02cec // ldr q12, [x7, #176]
+	WORD $0x3dc02ced // ldr q13, [x7, #176]
+	WORD $0x3dc02cee // ldr q14, [x7, #176]
+	WORD $0x3dc02cef // ldr q15, [x7, #176]
+	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
+	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
+	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
+	WORD $0x4ea1d988 // frecpe v8.4s, v12.4s
+	WORD $0x4ea1d9a9 // frecpe v9.4s, v13.4s
+	WORD $0x4ea1d9ca // frecpe v10.4s, v14.4s
+	WORD $0x4ea1d9eb // frecpe v11.4s, v15.4s
+	WORD $0x4e28fd90 // frecps v16.4s, v12.4s, v8.4s
+	WORD $0x4e29fdb1 // frecps v17.4s, v13.4s, v9.4s
+	WORD $0x4e2afdd2 // frecps v18.4s, v14.4s, v10.4s
+	WORD $0x4e2bfdf3 // frecps v19.4s, v15.4s, v11.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x4e28fd90 // frecps v16.4s, v12.4s, v8.4s
+	WORD $0x4e29fdb1 // frecps v17.4s, v13.4s, v9.4s
+	WORD $0x4e2afdd2 // frecps v18.4s, v14.4s, v10.4s
+	WORD $0x4e2bfdf3 // frecps v19.4s, v15.4s, v11.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
 	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
@@ -4427,10 +4383,10 @@ skip19:
 	WORD $0x4e25cda9 // fmla v9.4s, v13.4s, v5.4s
 	WORD $0x4e26cdca // fmla v10.4s, v14.4s, v6.4s
 	WORD $0x4e27cdeb // fmla v11.4s, v15.4s, v7.4s
-	WORD $0x3dc000ec // ldr q12, [x7, #0]
-	WORD $0x3dc000ed // ldr q13, [x7, #0]
-	WORD $0x3dc000ee // ldr q14, [x7, #0]
-	WORD $0x3dc000ef // ldr q15, [x7, #0]
+	WORD $0x3dc01cec // ldr q12, [x7, #112]
+	WORD $0x3dc01ced // ldr q13, [x7, #112]
+	WORD $0x3dc01cee // ldr q14, [x7, #112]
+	WORD $0x3dc01cef // ldr q15, [x7, #112]
 	WORD $0x4e24cd0c // fmla v12.4s, v8.4s, v4.4s
 	WORD $0x4e25cd2d // fmla v13.4s, v9.4s, v5.4s
 	WORD $0x4e26cd4e // fmla v14.4s, v10.4s, v6.4s
@@ -4439,59 +4395,55 @@ skip19:
 	WORD $0x6e2ddc21 // fmul v1.4s, v1.4s, v13.4s
 	WORD $0x6e2edc42 // fmul v2.4s, v2.4s, v14.4s
 	WORD $0x6e2fdc63 // fmul v3.4s, v3.4s, v15.4s
-	WORD $0x3dc01cec // ldr q12, [x7, #112]
 	WORD $0x3dc020e8 // ldr q8, [x7, #128]
-	WORD $0x3dc020e9 // ldr q9, [x7, #128]
-	WORD $0x3dc020ea // ldr q10, [x7, #128]
-	WORD $0x3dc020eb // ldr q11, [x7, #128]
-	WORD $0x4e24cd88 // fmla v8.4s, v12.4s, v4.4s
-	WORD $0x4e25cd89 // fmla v9.4s, v12.4s, v5.4s
-	WORD $0x4e26cd8a // fmla v10.4s, v12.4s, v6.4s
-	WORD $0x4e27cd8b // fmla v11.4s, v12.4s, v7.4s
-	WORD $0x3dc024ec // ldr q12, [x7, #144]
-	WORD $0x3dc024ed // ldr q13, [x7, #144]
-	WORD $0x3dc024ee // ldr q14, [x7, #144]
-	WORD $0x3dc024ef // ldr q15, [x7, #144]
-	WORD $0x4e24cd0c // fmla v12.4s, v8.4s, v4.4s
-	WORD $0x4e25cd2d // fmla v13.4s, v9.4s, v5.4s
-	WORD $0x4e26cd4e // fmla v14.4s, v10.4s, v6.4s
-	WORD $0x4e27cd6f // fmla v15.4s, v11.4s, v7.4s
-	WORD $0x3dc028e8 // ldr q8, [x7, #160]
-	WORD $0x3dc028e9 // ldr q9, [x7, #160]
-	WORD $0x3dc028ea // ldr q10, [x7, #160]
-	WORD $0x3dc028eb // ldr q11, [x7, #160]
+	WORD $0x4e28d48c // fadd v12.4s, v4.4s, v8.4s
+	WORD $0x4e28d4ad // fadd v13.4s, v5.4s, v8.4s
+	WORD $0x4e28d4ce // fadd v14.4s, v6.4s, v8.4s
+	WORD $0x4e28d4ef // fadd v15.4s, v7.4s, v8.4s
+	WORD $0x3dc024e8 // ldr q8, [x7, #144]
+	WORD $0x3dc024e9 // ldr q9, [x7, #144]
+	WORD $0x3dc024ea // ldr q10, [x7, #144]
+	WORD $0x3dc024eb // ldr q11, [x7, #144]
 	WORD $0x4e24cd88 // fmla v8.4s, v12.4s, v4.4s
 	WORD $0x4e25cda9 // fmla v9.4s, v13.4s, v5.4s
 	WORD $0x4e26cdca // fmla v10.4s, v14.4s, v6.4s
 	WORD $0x4e27cdeb // fmla v11.4s, v15.4s, v7.4s
-	WORD $0x3dc000ec // ldr q12, [x7, #0]
-	WORD $0x3dc000ed // ldr q13, [x7, #0]
-	WORD $0x3dc000ee // ldr q14, [x7, #0]
-	WORD $0x3dc000ef // ldr q15, [x7, #0]
+	WORD $0x3dc028ec // ldr q12, [x7, #160]
+	WORD $0x3dc028ed // ldr q13, [x7, #160]
+	WORD $0x3dc028ee // ldr q14, [x7, #160]
+	WORD $0x3dc028ef // ldr q15, [x7, #160]
 	WORD $0x4e24cd0c // fmla v12.4s, v8.4s, v4.4s
 	WORD $0x4e25cd2d // fmla v13.4s, v9.4s, v5.4s
 	WORD $0x4e26cd4e // fmla v14.4s, v10.4s, v6.4s
 	WORD $0x4e27cd6f // fmla v15.4s, v11.4s, v7.4s
-	WORD $0x4ea1d984 // frecpe v4.4s, v12.4s
-	WORD $0x4ea1d9a5 // frecpe v5.4s, v13.4s
-	WORD $0x4ea1d9c6 // frecpe v6.4s, v14.4s
-	WORD $0x4ea1d9e7 // frecpe v7.4s, v15.4s
-	WORD $0x4e24fd88 // frecps v8.4s, v12.4s, v4.4s
-	WORD $0x4e25fda9 // frecps v9.4s, v13.4s, v5.4s
-	WORD $0x4e26fdca // frecps v10.4s, v14.4s, v6.4s
-	WORD $0x4e27fdeb // frecps v11.4s, v15.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x4e24fd88 // frecps v8.4s, v12.4s, v4.4s
-	WORD $0x4e25fda9 // frecps v9.4s, v13.4s, v5.4s
-	WORD $0x4e26fdca // frecps v10.4s, v14.4s, v6.4s
-	WORD $0x4e27fdeb // frecps v11.4s, v15.4s, v7.4s
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc02ce8 // ldr q8, [x7, #176]
+	WORD $0x3dc02ce9 // ldr q9, [x7, #176]
+	WORD $0x3dc02cea // ldr q10, [x7, #176]
+	WORD $0x3dc02ceb // ldr q11, [x7, #176]
+	WORD $0x4e24cd88 // fmla v8.4s, v12.4s, v4.4s
+	WORD $0x4e25cda9 // fmla v9.4s, v13.4s, v5.4s
+	WORD $0x4e26cdca // fmla v10.4s, v14.4s, v6.4s
+	WORD $0x4e27cdeb // fmla v11.4s, v15.4s, v7.4s
+	WORD $0x4ea1d904 // frecpe v4.4s, v8.4s
+	WORD $0x4ea1d925 // frecpe v5.4s, v9.4s
+	WORD $0x4ea1d946 // frecpe v6.4s, v10.4s
+	WORD $0x4ea1d967 // frecpe v7.4s, v11.4s
+	WORD $0x4e24fd0c // frecps v12.4s, v8.4s, v4.4s
+	WORD $0x4e25fd2d // frecps v13.4s, v9.4s, v5.4s
+	WORD $0x4e26fd4e // frecps v14.4s, v10.4s, v6.4s
+	WORD $0x4e27fd6f // frecps v15.4s, v11.4s, v7.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
+	WORD $0x4e24fd0c // frecps v12.4s, v8.4s, v4.4s
+	WORD $0x4e25fd2d // frecps v13.4s, v9.4s, v5.4s
+	WORD $0x4e26fd4e // frecps v14.4s, v10.4s, v6.4s
+	WORD $0x4e27fd6f // frecps v15.4s, v11.4s, v7.4s
+	WORD $0x6e2cdc84 // fmul v4.4s, v4.4s, v12.4s
+	WORD $0x6e2ddca5 // fmul v5.4s, v5.4s, v13.4s
+	WORD $0x6e2edcc6 // fmul v6.4s, v6.4s, v14.4s
+	WORD $0x6e2fdce7 // fmul v7.4s, v7.4s, v15.4s
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
 	WORD $0x6e25dc21 // fmul v1.4s, v1.4s, v5.4s
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
@@ -4739,10 +4691,10 @@ skip4:
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x3dc000fc // ldr q28, [x7, #0]
-	WORD $0x3dc000fd // ldr q29, [x7, #0]
-	WORD $0x3dc000fe // ldr q30, [x7, #0]
-	WORD $0x3dc000ff // ldr q31, [x7, #0]
+	WORD $0x3dc01cfc // ldr q28, [x7, #112]
+	WORD $0x3dc01cfd // ldr q29, [x7, #112]
+	WORD $0x3dc01cfe // ldr q30, [x7, #112]
+	WORD $0x3dc01cff // ldr q31, [x7, #112]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
@@ -4751,59 +4703,55 @@ skip4:
 	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
-	WORD $0x3dc01cfc // ldr q28, [x7, #112]
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
-	WORD $0x3dc020f9 // ldr q25, [x7, #128]
-	WORD $0x3dc020fa // ldr q26, [x7, #128]
-	WORD $0x3dc020fb // ldr q27, [x7, #128]
-	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
-	WORD $0x4e35cf99 // fmla v25.4s, v28.4s, v21.4s
-	WORD $0x4e36cf9a // fmla v26.4s, v28.4s, v22.4s
-	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	WORD $0x3dc024fc // ldr q28, [x7, #144]
-	WORD $0x3dc024fd // ldr q29, [x7, #144]
-	WORD $0x3dc024fe // ldr q30, [x7, #144]
-	WORD $0x3dc024ff // ldr q31, [x7, #144]
-	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
-	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
-	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
-	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x3dc028f8 // ldr q24, [x7, #160]
-	WORD $0x3dc028f9 // ldr q25, [x7, #160]
-	WORD $0x3dc028fa // ldr q26, [x7, #160]
-	WORD $0x3dc028fb // ldr q27, [x7, #160]
+	WORD $0x4e38d69c // fadd v28.4s, v20.4s, v24.4s
+	WORD $0x4e38d6bd // fadd v29.4s, v21.4s, v24.4s
+	WORD $0x4e38d6de // fadd v30.4s, v22.4s, v24.4s
+	WORD $0x4e38d6ff // fadd v31.4s, v23.4s, v24.4s
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x3dc000fc // ldr q28, [x7, #0]
-	WORD $0x3dc000fd // ldr q29, [x7, #0]
-	WORD $0x3dc000fe // ldr q30, [x7, #0]
-	WORD $0x3dc000ff // ldr q31, [x7, #0]
+	WORD $0x3dc028fc // ldr q28, [x7, #160]
+	WORD $0x3dc028fd // ldr q29, [x7, #160]
+	WORD $0x3dc028fe // ldr q30, [x7, #160]
+	WORD $0x3dc028ff // ldr q31, [x7, #160]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x4ea1db94 // frecpe v20.4s, v28.4s
-	WORD $0x4ea1dbb5 // frecpe v21.4s, v29.4s
-	WORD $0x4ea1dbd6 // frecpe v22.4s, v30.4s
-	WORD $0x4ea1dbf7 // frecpe v23.4s, v31.4s
-	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
-	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
-	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
-	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
-	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
-	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
-	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
-	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x3dc02cf9 // ldr q25, [x7, #176]
+	WORD $0x3dc02cfa // ldr q26, [x7, #176]
+	WORD $0x3dc02cfb // ldr q27, [x7, #176]
+	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
+	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
+	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
+	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
+	WORD $0x4ea1db14 // frecpe v20.4s, v24.4s
+	WORD $0x4ea1db35 // frecpe v21.4s, v25.4s
+	WORD $0x4ea1db56 // frecpe v22.4s, v26.4s
+	WORD $0x4ea1db77 // frecpe v23.4s, v27.4s
+	WORD $0x4e34ff1c // frecps v28.4s, v24.4s, v20.4s
+	WORD $0x4e35ff3d // frecps v29.4s, v25.4s, v21.4s
+	WORD $0x4e36ff5e // frecps v30.4s, v26.4s, v22.4s
+	WORD $0x4e37ff7f // frecps v31.4s, v27.4s, v23.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x4e34ff1c // frecps v28.4s, v24.4s, v20.4s
+	WORD $0x4e35ff3d // frecps v29.4s, v25.4s, v21.4s
+	WORD $0x4e36ff5e // frecps v30.4s, v26.4s, v22.4s
+	WORD $0x4e37ff7f // frecps v31.4s, v27.4s, v23.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
 	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
@@ -4848,10 +4796,10 @@ skip4:
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x3dc000fc // ldr q28, [x7, #0]
-	WORD $0x3dc000fd // ldr q29, [x7, #0]
-	WORD $0x3dc000fe // ldr q30, [x7, #0]
-	WORD $0x3dc000ff // ldr q31, [x7, #0]
+	WORD $0x3dc01cfc // ldr q28, [x7, #112]
+	WORD $0x3dc01cfd // ldr q29, [x7, #112]
+	WORD $0x3dc01cfe // ldr q30, [x7, #112]
+	WORD $0x3dc01cff // ldr q31, [x7, #112]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
@@ -4860,59 +4808,55 @@ skip4:
 	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
-	WORD $0x3dc01cfc // ldr q28, [x7, #112]
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
-	WORD $0x3dc020f9 // ldr q25, [x7, #128]
-	WORD $0x3dc020fa // ldr q26, [x7, #128]
-	WORD $0x3dc020fb // ldr q27, [x7, #128]
-	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
-	WORD $0x4e35cf99 // fmla v25.4s, v28.4s, v21.4s
-	WORD $0x4e36cf9a // fmla v26.4s, v28.4s, v22.4s
-	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	WORD $0x3dc024fc // ldr q28, [x7, #144]
-	WORD $0x3dc024fd // ldr q29, [x7, #144]
-	WORD $0x3dc024fe // ldr q30, [x7, #144]
-	WORD $0x3dc024ff // ldr q31, [x7, #144]
-	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
-	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
-	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
-	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x3dc028f8 // ldr q24, [x7, #160]
-	WORD $0x3dc028f9 // ldr q25, [x7, #160]
-	WORD $0x3dc028fa // ldr q26, [x7, #160]
-	WORD $0x3dc028fb // ldr q27, [x7, #160]
+	WORD $0x4e38d69c // fadd v28.4s, v20.4s, v24.4s
+	WORD $0x4e38d6bd // fadd v29.4s, v21.4s, v24.4s
+	WORD $0x4e38d6de // fadd v30.4s, v22.4s, v24.4s
+	WORD $0x4e38d6ff // fadd v31.4s, v23.4s, v24.4s
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x3dc000fc // ldr q28, [x7, #0]
-	WORD $0x3dc000fd // ldr q29, [x7, #0]
-	WORD $0x3dc000fe // ldr q30, [x7, #0]
-	WORD $0x3dc000ff // ldr q31, [x7, #0]
+	WORD $0x3dc028fc // ldr q28, [x7, #160]
+	WORD $0x3dc028fd // ldr q29, [x7, #160]
+	WORD $0x3dc028fe // ldr q30, [x7, #160]
+	WORD $0x3dc028ff // ldr q31, [x7, #160]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x4ea1db94 // frecpe v20.4s, v28.4s
-	WORD $0x4ea1dbb5 // frecpe v21.4s, v29.4s
-	WORD $0x4ea1dbd6 // frecpe v22.4s, v30.4s
-	WORD $0x4ea1dbf7 // frecpe v23.4s, v31.4s
-	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
-	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
-	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
-	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
-	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
-	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
-	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
-	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x3dc02cf9 // ldr q25, [x7, #176]
+	WORD $0x3dc02cfa // ldr q26, [x7, #176]
+	WORD $0x3dc02cfb // ldr q27, [x7, #176]
+	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
+	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
+	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
+	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
+	WORD $0x4ea1db14 // frecpe v20.4s, v24.4s
+	WORD $0x4ea1db35 // frecpe v21.4s, v25.4s
+	WORD $0x4ea1db56 // frecpe v22.4s, v26.4s
+	WORD $0x4ea1db77 // frecpe v23.4s, v27.4s
+	WORD $0x4e34ff1c // frecps v28.4s, v24.4s, v20.4s
+	WORD $0x4e35ff3d // frecps v29.4s, v25.4s, v21.4s
+	WORD $0x4e36ff5e // frecps v30.4s, v26.4s, v22.4s
+	WORD $0x4e37ff7f // frecps v31.4s, v27.4s, v23.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x4e34ff1c // frecps v28.4s, v24.4s, v20.4s
+	WORD $0x4e35ff3d // frecps v29.4s, v25.4s, v21.4s
+	WORD $0x4e36ff5e // frecps v30.4s, v26.4s, v22.4s
+	WORD $0x4e37ff7f // frecps v31.4s, v27.4s, v23.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
 	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
@@ -4957,10 +4901,10 @@ skip4:
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x3dc000fc // ldr q28, [x7, #0]
-	WORD $0x3dc000fd // ldr q29, [x7, #0]
-	WORD $0x3dc000fe // ldr q30, [x7, #0]
-	WORD $0x3dc000ff // ldr q31, [x7, #0]
+	WORD $0x3dc01cfc // ldr q28, [x7, #112]
+	WORD $0x3dc01cfd // ldr q29, [x7, #112]
+	WORD $0x3dc01cfe // ldr q30, [x7, #112]
+	WORD $0x3dc01cff // ldr q31, [x7, #112]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
@@ -4969,59 +4913,55 @@ skip4:
 	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
-	WORD $0x3dc01cfc // ldr q28, [x7, #112]
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
-	WORD $0x3dc020f9 // ldr q25, [x7, #128]
-	WORD $0x3dc020fa // ldr q26, [x7, #128]
-	WORD $0x3dc020fb // ldr q27, [x7, #128]
-	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
-	WORD $0x4e35cf99 // fmla v25.4s, v28.4s, v21.4s
-	WORD $0x4e36cf9a // fmla v26.4s, v28.4s, v22.4s
-	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	WORD $0x3dc024fc // ldr q28, [x7, #144]
-	WORD $0x3dc024fd // ldr q29, [x7, #144]
-	WORD $0x3dc024fe // ldr q30, [x7, #144]
-	WORD $0x3dc024ff // ldr q31, [x7, #144]
-	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
-	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
-	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
-	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x3dc028f8 // ldr q24, [x7, #160]
-	WORD $0x3dc028f9 // ldr q25, [x7, #160]
-	WORD $0x3dc028fa // ldr q26, [x7, #160]
-	WORD $0x3dc028fb // ldr q27, [x7, #160]
+	WORD $0x4e38d69c // fadd v28.4s, v20.4s, v24.4s
+	WORD $0x4e38d6bd // fadd v29.4s, v21.4s, v24.4s
+	WORD $0x4e38d6de // fadd v30.4s, v22.4s, v24.4s
+	WORD $0x4e38d6ff // fadd v31.4s, v23.4s, v24.4s
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x3dc000fc // ldr q28, [x7, #0]
-	WORD $0x3dc000fd // ldr q29, [x7, #0]
-	WORD $0x3dc000fe // ldr q30, [x7, #0]
-	WORD $0x3dc000ff // ldr q31, [x7, #0]
+	WORD $0x3dc028fc // ldr q28, [x7, #160]
+	WORD $0x3dc028fd // ldr q29, [x7, #160]
+	WORD $0x3dc028fe // ldr q30, [x7, #160]
+	WORD $0x3dc028ff // ldr q31, [x7, #160]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x4ea1db94 // frecpe v20.4s, v28.4s
-	WORD $0x4ea1dbb5 // frecpe v21.4s, v29.4s
-	WORD $0x4ea1dbd6 // frecpe v22.4s, v30.4s
-	WORD $0x4ea1dbf7 // frecpe v23.4s, v31.4s
-	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
-	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
-	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
-	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
-	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
-	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
-	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
-	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x3dc02cf9 // ldr q25, [x7, #176]
+	WORD $0x3dc02cfa // ldr q26, [x7, #176]
+	WORD $0x3dc02cfb // ldr q27, [x7, #176]
+	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
+	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
+	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
+	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
+	WORD $0x4ea1db14 // frecpe v20.4s, v24.4s
+	WORD $0x4ea1db35 // frecpe v21.4s, v25.4s
+	WORD $0x4ea1db56 // frecpe v22.4s, v26.4s
+	WORD $0x4ea1db77 // frecpe v23.4s, v27.4s
+	WORD $0x4e34ff1c // frecps v28.4s, v24.4s, v20.4s
+	WORD $0x4e35ff3d // frecps v29.4s, v25.4s, v21.4s
+	WORD $0x4e36ff5e // frecps v30.4s, v26.4s, v22.4s
+	WORD $0x4e37ff7f // frecps v31.4s, v27.4s, v23.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x4e34ff1c // frecps v28.4s, v24.4s, v20.4s
+	WORD $0x4e35ff3d // frecps v29.4s, v25.4s, v21.4s
+	WORD $0x4e36ff5e // frecps v30.4s, v26.4s, v22.4s
+	WORD $0x4e37ff7f // frecps v31.4s, v27.4s, v23.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
 	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
@@ -5066,10 +5006,10 @@ skip4:
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x3dc000fc // ldr q28, [x7, #0]
-	WORD $0x3dc000fd // ldr q29, [x7, #0]
-	WORD $0x3dc000fe // ldr q30, [x7, #0]
-	WORD $0x3dc000ff // ldr q31, [x7, #0]
+	WORD $0x3dc01cfc // ldr q28, [x7, #112]
+	WORD $0x3dc01cfd // ldr q29, [x7, #112]
+	WORD $0x3dc01cfe // ldr q30, [x7, #112]
+	WORD $0x3dc01cff // ldr q31, [x7, #112]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
@@ -5078,59 +5018,55 @@ skip4:
 	WORD $0x6e3dde31 // fmul v17.4s, v17.4s, v29.4s
 	WORD $0x6e3ede52 // fmul v18.4s, v18.4s, v30.4s
 	WORD $0x6e3fde73 // fmul v19.4s, v19.4s, v31.4s
-	WORD $0x3dc01cfc // ldr q28, [x7, #112]
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
-	WORD $0x3dc020f9 // ldr q25, [x7, #128]
-	WORD $0x3dc020fa // ldr q26, [x7, #128]
-	WORD $0x3dc020fb // ldr q27, [x7, #128]
-	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
-	WORD $0x4e35cf99 // fmla v25.4s, v28.4s, v21.4s
-	WORD $0x4e36cf9a // fmla v26.4s, v28.4s, v22.4s
-	WORD $0x4e37cf9b // fmla v27.4s, v28.4s, v23.4s
-	WORD $0x3dc024fc // ldr q28, [x7, #144]
-	WORD $0x3dc024fd // ldr q29, [x7, #144]
-	WORD $0x3dc024fe // ldr q30, [x7, #144]
-	WORD $0x3dc024ff // ldr q31, [x7, #144]
-	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
-	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
-	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
-	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x3dc028f8 // ldr q24, [x7, #160]
-	WORD $0x3dc028f9 // ldr q25, [x7, #160]
-	WORD $0x3dc028fa // ldr q26, [x7, #160]
-	WORD $0x3dc028fb // ldr q27, [x7, #160]
+	WORD $0x4e38d69c // fadd v28.4s, v20.4s, v24.4s
+	WORD $0x4e38d6bd // fadd v29.4s, v21.4s, v24.4s
+	WORD $0x4e38d6de // fadd v30.4s, v22.4s, v24.4s
+	WORD $0x4e38d6ff // fadd v31.4s, v23.4s, v24.4s
+	WORD $0x3dc024f8 // ldr q24, [x7, #144]
+	WORD $0x3dc024f9 // ldr q25, [x7, #144]
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x3dc024fb // ldr q27, [x7, #144]
 	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
 	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
 	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
 	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
-	WORD $0x3dc000fc // ldr q28, [x7, #0]
-	WORD $0x3dc000fd // ldr q29, [x7, #0]
-	WORD $0x3dc000fe // ldr q30, [x7, #0]
-	WORD $0x3dc000ff // ldr q31, [x7, #0]
+	WORD $0x3dc028fc // ldr q28, [x7, #160]
+	WORD $0x3dc028fd // ldr q29, [x7, #160]
+	WORD $0x3dc028fe // ldr q30, [x7, #160]
+	WORD $0x3dc028ff // ldr q31, [x7, #160]
 	WORD $0x4e34cf1c // fmla v28.4s, v24.4s, v20.4s
 	WORD $0x4e35cf3d // fmla v29.4s, v25.4s, v21.4s
 	WORD $0x4e36cf5e // fmla v30.4s, v26.4s, v22.4s
 	WORD $0x4e37cf7f // fmla v31.4s, v27.4s, v23.4s
-	WORD $0x4ea1db94 // frecpe v20.4s, v28.4s
-	WORD $0x4ea1dbb5 // frecpe v21.4s, v29.4s
-	WORD $0x4ea1dbd6 // frecpe v22.4s, v30.4s
-	WORD $0x4ea1dbf7 // frecpe v23.4s, v31.4s
-	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
-	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
-	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
-	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
-	WORD $0x4e34ff98 // frecps v24.4s, v28.4s, v20.4s
-	WORD $0x4e35ffb9 // frecps v25.4s, v29.4s, v21.4s
-	WORD $0x4e36ffda // frecps v26.4s, v30.4s, v22.4s
-	WORD $0x4e37fffb // frecps v27.4s, v31.4s, v23.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x3dc02cf9 // ldr q25, [x7, #176]
+	WORD $0x3dc02cfa // ldr q26, [x7, #176]
+	WORD $0x3dc02cfb // ldr q27, [x7, #176]
+	WORD $0x4e34cf98 // fmla v24.4s, v28.4s, v20.4s
+	WORD $0x4e35cfb9 // fmla v25.4s, v29.4s, v21.4s
+	WORD $0x4e36cfda // fmla v26.4s, v30.4s, v22.4s
+	WORD $0x4e37cffb // fmla v27.4s, v31.4s, v23.4s
+	WORD $0x4ea1db14 // frecpe v20.4s, v24.4s
+	WORD $0x4ea1db35 // frecpe v21.4s, v25.4s
+	WORD $0x4ea1db56 // frecpe v22.4s, v26.4s
+	WORD $0x4ea1db77 // frecpe v23.4s, v27.4s
+	WORD $0x4e34ff1c // frecps v28.4s, v24.4s, v20.4s
+	WORD $0x4e35ff3d // frecps v29.4s, v25.4s, v21.4s
+	WORD $0x4e36ff5e // frecps v30.4s, v26.4s, v22.4s
+	WORD $0x4e37ff7f // frecps v31.4s, v27.4s, v23.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
+	WORD $0x4e34ff1c // frecps v28.4s, v24.4s, v20.4s
+	WORD $0x4e35ff3d // frecps v29.4s, v25.4s, v21.4s
+	WORD $0x4e36ff5e // frecps v30.4s, v26.4s, v22.4s
+	WORD $0x4e37ff7f // frecps v31.4s, v27.4s, v23.4s
+	WORD $0x6e3cde94 // fmul v20.4s, v20.4s, v28.4s
+	WORD $0x6e3ddeb5 // fmul v21.4s, v21.4s, v29.4s
+	WORD $0x6e3eded6 // fmul v22.4s, v22.4s, v30.4s
+	WORD $0x6e3fdef7 // fmul v23.4s, v23.4s, v31.4s
 	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
 	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
 	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
@@ -5306,10 +5242,10 @@ skip9:
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc01cf9 // ldr q25, [x7, #112]
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x3dc01cfb // ldr q27, [x7, #112]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -5318,59 +5254,55 @@ skip9:
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
 	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
 	WORD $0x3dc020f4 // ldr q20, [x7, #128]
-	WORD $0x3dc020f5 // ldr q21, [x7, #128]
-	WORD $0x3dc020f6 // ldr q22, [x7, #128]
-	WORD $0x3dc020f7 // ldr q23, [x7, #128]
-	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
-	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
-	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
-	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	WORD $0x3dc024f8 // ldr q24, [x7, #144]
-	WORD $0x3dc024f9 // ldr q25, [x7, #144]
-	WORD $0x3dc024fa // ldr q26, [x7, #144]
-	WORD $0x3dc024fb // ldr q27, [x7, #144]
-	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
-	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
-	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x3dc028f4 // ldr q20, [x7, #160]
-	WORD $0x3dc028f5 // ldr q21, [x7, #160]
-	WORD $0x3dc028f6 // ldr q22, [x7, #160]
-	WORD $0x3dc028f7 // ldr q23, [x7, #160]
+	WORD $0x4e34d618 // fadd v24.4s, v16.4s, v20.4s
+	WORD $0x4e34d639 // fadd v25.4s, v17.4s, v20.4s
+	WORD $0x4e34d65a // fadd v26.4s, v18.4s, v20.4s
+	WORD $0x4e34d67b // fadd v27.4s, v19.4s, v20.4s
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
-	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
-	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
-	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x3dc02cf4 // ldr q20, [x7, #176]
+	WORD $0x3dc02cf5 // ldr q21, [x7, #176]
+	WORD $0x3dc02cf6 // ldr q22, [x7, #176]
+	WORD $0x3dc02cf7 // ldr q23, [x7, #176]
+	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
+	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
+	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
+	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
+	WORD $0x4ea1da90 // frecpe v16.4s, v20.4s
+	WORD $0x4ea1dab1 // frecpe v17.4s, v21.4s
+	WORD $0x4ea1dad2 // frecpe v18.4s, v22.4s
+	WORD $0x4ea1daf3 // frecpe v19.4s, v23.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
 	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
 	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
@@ -5415,10 +5347,10 @@ skip9:
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc01cf9 // ldr q25, [x7, #112]
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x3dc01cfb // ldr q27, [x7, #112]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -5427,59 +5359,55 @@ skip9:
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
 	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
 	WORD $0x3dc020f4 // ldr q20, [x7, #128]
-	WORD $0x3dc020f5 // ldr q21, [x7, #128]
-	WORD $0x3dc020f6 // ldr q22, [x7, #128]
-	WORD $0x3dc020f7 // ldr q23, [x7, #128]
-	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
-	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
-	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
-	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	WORD $0x3dc024f8 // ldr q24, [x7, #144]
-	WORD $0x3dc024f9 // ldr q25, [x7, #144]
-	WORD $0x3dc024fa // ldr q26, [x7, #144]
-	WORD $0x3dc024fb // ldr q27, [x7, #144]
-	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
-	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
-	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x3dc028f4 // ldr q20, [x7, #160]
-	WORD $0x3dc028f5 // ldr q21, [x7, #160]
-	WORD $0x3dc028f6 // ldr q22, [x7, #160]
-	WORD $0x3dc028f7 // ldr q23, [x7, #160]
+	WORD $0x4e34d618 // fadd v24.4s, v16.4s, v20.4s
+	WORD $0x4e34d639 // fadd v25.4s, v17.4s, v20.4s
+	WORD $0x4e34d65a // fadd v26.4s, v18.4s, v20.4s
+	WORD $0x4e34d67b // fadd v27.4s, v19.4s, v20.4s
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
-	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
-	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
-	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x3dc02cf4 // ldr q20, [x7, #176]
+	WORD $0x3dc02cf5 // ldr q21, [x7, #176]
+	WORD $0x3dc02cf6 // ldr q22, [x7, #176]
+	WORD $0x3dc02cf7 // ldr q23, [x7, #176]
+	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
+	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
+	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
+	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
+	WORD $0x4ea1da90 // frecpe v16.4s, v20.4s
+	WORD $0x4ea1dab1 // frecpe v17.4s, v21.4s
+	WORD $0x4ea1dad2 // frecpe v18.4s, v22.4s
+	WORD $0x4ea1daf3 // frecpe v19.4s, v23.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
 	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
 	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
@@ -5524,10 +5452,10 @@ skip9:
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
+	WORD $0x3dc01cf9 // ldr q25, [x7, #112]
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x3dc01cfb // ldr q27, [x7, #112]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
@@ -5536,59 +5464,55 @@ skip9:
 	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
 	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
 	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	WORD $0x3dc01cf8 // ldr q24, [x7, #112]
 	WORD $0x3dc020f4 // ldr q20, [x7, #128]
-	WORD $0x3dc020f5 // ldr q21, [x7, #128]
-	WORD $0x3dc020f6 // ldr q22, [x7, #128]
-	WORD $0x3dc020f7 // ldr q23, [x7, #128]
-	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
-	WORD $0x4e31cf15 // fmla v21.4s, v24.4s, v17.4s
-	WORD $0x4e32cf16 // fmla v22.4s, v24.4s, v18.4s
-	WORD $0x4e33cf17 // fmla v23.4s, v24.4s, v19.4s
-	WORD $0x3dc024f8 // ldr q24, [x7, #144]
-	WORD $0x3dc024f9 // ldr q25, [x7, #144]
-	WORD $0x3dc024fa // ldr q26, [x7, #144]
-	WORD $0x3dc024fb // ldr q27, [x7, #144]
-	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
-	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
-	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
-	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x3dc028f4 // ldr q20, [x7, #160]
-	WORD $0x3dc028f5 // ldr q21, [x7, #160]
-	WORD $0x3dc028f6 // ldr q22, [x7, #160]
-	WORD $0x3dc028f7 // ldr q23, [x7, #160]
+	WORD $0x4e34d618 // fadd v24.4s, v16.4s, v20.4s
+	WORD $0x4e34d639 // fadd v25.4s, v17.4s, v20.4s
+	WORD $0x4e34d65a // fadd v26.4s, v18.4s, v20.4s
+	WORD $0x4e34d67b // fadd v27.4s, v19.4s, v20.4s
+	WORD $0x3dc024f4 // ldr q20, [x7, #144]
+	WORD $0x3dc024f5 // ldr q21, [x7, #144]
+	WORD $0x3dc024f6 // ldr q22, [x7, #144]
+	WORD $0x3dc024f7 // ldr q23, [x7, #144]
 	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
 	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
 	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
 	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
-	WORD $0x3dc000f8 // ldr q24, [x7, #0]
-	WORD $0x3dc000f9 // ldr q25, [x7, #0]
-	WORD $0x3dc000fa // ldr q26, [x7, #0]
-	WORD $0x3dc000fb // ldr q27, [x7, #0]
+	WORD $0x3dc028f8 // ldr q24, [x7, #160]
+	WORD $0x3dc028f9 // ldr q25, [x7, #160]
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x3dc028fb // ldr q27, [x7, #160]
 	WORD $0x4e30ce98 // fmla v24.4s, v20.4s, v16.4s
 	WORD $0x4e31ceb9 // fmla v25.4s, v21.4s, v17.4s
 	WORD $0x4e32ceda // fmla v26.4s, v22.4s, v18.4s
 	WORD $0x4e33cefb // fmla v27.4s, v23.4s, v19.4s
-	WORD $0x4ea1db10 // frecpe v16.4s, v24.4s
-	WORD $0x4ea1db31 // frecpe v17.4s, v25.4s
-	WORD $0x4ea1db52 // frecpe v18.4s, v26.4s
-	WORD $0x4ea1db73 // frecpe v19.4s, v27.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
-	WORD $0x4e30ff14 // frecps v20.4s, v24.4s, v16.4s
-	WORD $0x4e31ff35 // frecps v21.4s, v25.4s, v17.4s
-	WORD $0x4e32ff56 // frecps v22.4s, v26.4s, v18.4s
-	WORD $0x4e33ff77 // frecps v23.4s, v27.4s, v19.4s
-	WORD $0x6e34de10 // fmul v16.4s, v16.4s, v20.4s
-	WORD $0x6e35de31 // fmul v17.4s, v17.4s, v21.4s
-	WORD $0x6e36de52 // fmul v18.4s, v18.4s, v22.4s
-	WORD $0x6e37de73 // fmul v19.4s, v19.4s, v23.4s
+	WORD $0x3dc02cf4 // ldr q20, [x7, #176]
+	WORD $0x3dc02cf5 // ldr q21, [x7, #176]
+	WORD $0x3dc02cf6 // ldr q22, [x7, #176]
+	WORD $0x3dc02cf7 // ldr q23, [x7, #176]
+	WORD $0x4e30cf14 // fmla v20.4s, v24.4s, v16.4s
+	WORD $0x4e31cf35 // fmla v21.4s, v25.4s, v17.4s
+	WORD $0x4e32cf56 // fmla v22.4s, v26.4s, v18.4s
+	WORD $0x4e33cf77 // fmla v23.4s, v27.4s, v19.4s
+	WORD $0x4ea1da90 // frecpe v16.4s, v20.4s
+	WORD $0x4ea1dab1 // frecpe v17.4s, v21.4s
+	WORD $0x4ea1dad2 // frecpe v18.4s, v22.4s
+	WORD $0x4ea1daf3 // frecpe v19.4s, v23.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x4e30fe98 // frecps v24.4s, v20.4s, v16.4s
+	WORD $0x4e31feb9 // frecps v25.4s, v21.4s, v17.4s
+	WORD $0x4e32feda // frecps v26.4s, v22.4s, v18.4s
+	WORD $0x4e33fefb // frecps v27.4s, v23.4s, v19.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
 	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
 	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
 	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
@@ -5745,10 +5669,10 @@ skip14:
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc01cf5 // ldr q21, [x7, #112]
+	WORD $0x3dc01cf6 // ldr q22, [x7, #112]
+	WORD $0x3dc01cf7 // ldr q23, [x7, #112]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -5757,59 +5681,55 @@ skip14:
 	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
 	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
-	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
 	WORD $0x3dc020f0 // ldr q16, [x7, #128]
-	WORD $0x3dc020f1 // ldr q17, [x7, #128]
-	WORD $0x3dc020f2 // ldr q18, [x7, #128]
-	WORD $0x3dc020f3 // ldr q19, [x7, #128]
-	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
-	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
-	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	WORD $0x3dc024f4 // ldr q20, [x7, #144]
-	WORD $0x3dc024f5 // ldr q21, [x7, #144]
-	WORD $0x3dc024f6 // ldr q22, [x7, #144]
-	WORD $0x3dc024f7 // ldr q23, [x7, #144]
-	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
-	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
-	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x3dc028f0 // ldr q16, [x7, #160]
-	WORD $0x3dc028f1 // ldr q17, [x7, #160]
-	WORD $0x3dc028f2 // ldr q18, [x7, #160]
-	WORD $0x3dc028f3 // ldr q19, [x7, #160]
+	WORD $0x4e30d594 // fadd v20.4s, v12.4s, v16.4s
+	WORD $0x4e30d5b5 // fadd v21.4s, v13.4s, v16.4s
+	WORD $0x4e30d5d6 // fadd v22.4s, v14.4s, v16.4s
+	WORD $0x4e30d5f7 // fadd v23.4s, v15.4s, v16.4s
+	WORD $0x3dc024f0 // ldr q16, [x7, #144]
+	WORD $0x3dc024f1 // ldr q17, [x7, #144]
+	WORD $0x3dc024f2 // ldr q18, [x7, #144]
+	WORD $0x3dc024f3 // ldr q19, [x7, #144]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
-	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
-	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
-	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x3dc02cf0 // ldr q16, [x7, #176]
+	WORD $0x3dc02cf1 // ldr q17, [x7, #176]
+	WORD $0x3dc02cf2 // ldr q18, [x7, #176]
+	WORD $0x3dc02cf3 // ldr q19, [x7, #176]
+	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
+	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
+	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
+	WORD $0x4ea1da0c // frecpe v12.4s, v16.4s
+	WORD $0x4ea1da2d // frecpe v13.4s, v17.4s
+	WORD $0x4ea1da4e // frecpe v14.4s, v18.4s
+	WORD $0x4ea1da6f // frecpe v15.4s, v19.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
 	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
 	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
@@ -5854,10 +5774,10 @@ skip14:
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
+	WORD $0x3dc01cf5 // ldr q21, [x7, #112]
+	WORD $0x3dc01cf6 // ldr q22, [x7, #112]
+	WORD $0x3dc01cf7 // ldr q23, [x7, #112]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
@@ -5866,59 +5786,55 @@ skip14:
 	WORD $0x6e35dd29 // fmul v9.4s, v9.4s, v21.4s
 	WORD $0x6e36dd4a // fmul v10.4s, v10.4s, v22.4s
 	WORD $0x6e37dd6b // fmul v11.4s, v11.4s, v23.4s
-	WORD $0x3dc01cf4 // ldr q20, [x7, #112]
 	WORD $0x3dc020f0 // ldr q16, [x7, #128]
-	WORD $0x3dc020f1 // ldr q17, [x7, #128]
-	WORD $0x3dc020f2 // ldr q18, [x7, #128]
-	WORD $0x3dc020f3 // ldr q19, [x7, #128]
-	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dce91 // fmla v17.4s, v20.4s, v13.4s
-	WORD $0x4e2ece92 // fmla v18.4s, v20.4s, v14.4s
-	WORD $0x4e2fce93 // fmla v19.4s, v20.4s, v15.4s
-	WORD $0x3dc024f4 // ldr q20, [x7, #144]
-	WORD $0x3dc024f5 // ldr q21, [x7, #144]
-	WORD $0x3dc024f6 // ldr q22, [x7, #144]
-	WORD $0x3dc024f7 // ldr q23, [x7, #144]
-	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
-	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
-	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
-	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x3dc028f0 // ldr q16, [x7, #160]
-	WORD $0x3dc028f1 // ldr q17, [x7, #160]
-	WORD $0x3dc028f2 // ldr q18, [x7, #160]
-	WORD $0x3dc028f3 // ldr q19, [x7, #160]
+	WORD $0x4e30d594 // fadd v20.4s, v12.4s, v16.4s
+	WORD $0x4e30d5b5 // fadd v21.4s, v13.4s, v16.4s
+	WORD $0x4e30d5d6 // fadd v22.4s, v14.4s, v16.4s
+	WORD $0x4e30d5f7 // fadd v23.4s, v15.4s, v16.4s
+	WORD $0x3dc024f0 // ldr q16, [x7, #144]
+	WORD $0x3dc024f1 // ldr q17, [x7, #144]
+	WORD $0x3dc024f2 // ldr q18, [x7, #144]
+	WORD $0x3dc024f3 // ldr q19, [x7, #144]
 	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
 	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
 	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
 	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
-	WORD $0x3dc000f4 // ldr q20, [x7, #0]
-	WORD $0x3dc000f5 // ldr q21, [x7, #0]
-	WORD $0x3dc000f6 // ldr q22, [x7, #0]
-	WORD $0x3dc000f7 // ldr q23, [x7, #0]
+	WORD $0x3dc028f4 // ldr q20, [x7, #160]
+	WORD $0x3dc028f5 // ldr q21, [x7, #160]
+	WORD $0x3dc028f6 // ldr q22, [x7, #160]
+	WORD $0x3dc028f7 // ldr q23, [x7, #160]
 	WORD $0x4e2cce14 // fmla v20.4s, v16.4s, v12.4s
 	WORD $0x4e2dce35 // fmla v21.4s, v17.4s, v13.4s
 	WORD $0x4e2ece56 // fmla v22.4s, v18.4s, v14.4s
 	WORD $0x4e2fce77 // fmla v23.4s, v19.4s, v15.4s
-	WORD $0x4ea1da8c // frecpe v12.4s, v20.4s
-	WORD $0x4ea1daad // frecpe v13.4s, v21.4s
-	WORD $0x4ea1dace // frecpe v14.4s, v22.4s
-	WORD $0x4ea1daef // frecpe v15.4s, v23.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0x4e2cfe90 // frecps v16.4s, v20.4s, v12.4s
-	WORD $0x4e2dfeb1 // frecps v17.4s, v21.4s, v13.4s
-	WORD $0x4e2efed2 // frecps v18.4s, v22.4s, v14.4s
-	WORD $0x4e2ffef3 // frecps v19.4s, v23.4s, v15.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0x3dc02cf0 // ldr q16, [x7, #176]
+	WORD $0x3dc02cf1 // ldr q17, [x7, #176]
+	WORD $0x3dc02cf2 // ldr q18, [x7, #176]
+	WORD $0x3dc02cf3 // ldr q19, [x7, #176]
+	WORD $0x4e2cce90 // fmla v16.4s, v20.4s, v12.4s
+	WORD $0x4e2dceb1 // fmla v17.4s, v21.4s, v13.4s
+	WORD $0x4e2eced2 // fmla v18.4s, v22.4s, v14.4s
+	WORD $0x4e2fcef3 // fmla v19.4s, v23.4s, v15.4s
+	WORD $0x4ea1da0c // frecpe v12.4s, v16.4s
+	WORD $0x4ea1da2d // frecpe v13.4s, v17.4s
+	WORD $0x4ea1da4e // frecpe v14.4s, v18.4s
+	WORD $0x4ea1da6f // frecpe v15.4s, v19.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
+	WORD $0x4e2cfe14 // frecps v20.4s, v16.4s, v12.4s
+	WORD $0x4e2dfe35 // frecps v21.4s, v17.4s, v13.4s
+	WORD $0x4e2efe56 // frecps v22.4s, v18.4s, v14.4s
+	WORD $0x4e2ffe77 // frecps v23.4s, v19.4s, v15.4s
+	WORD $0x6e34dd8c // fmul v12.4s, v12.4s, v20.4s
+	WORD $0x6e35ddad // fmul v13.4s, v13.4s, v21.4s
+	WORD $0x6e36ddce // fmul v14.4s, v14.4s, v22.4s
+	WORD $0x6e37ddef // fmul v15.4s, v15.4s, v23.4s
 	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
 	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
 	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
@@ -6048,10 +5964,10 @@ skip19:
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x3dc000f0 // ldr q16, [x7, #0]
-	WORD $0x3dc000f1 // ldr q17, [x7, #0]
-	WORD $0x3dc000f2 // ldr q18, [x7, #0]
-	WORD $0x3dc000f3 // ldr q19, [x7, #0]
+	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
+	WORD $0x3dc01cf1 // ldr q17, [x7, #112]
+	WORD $0x3dc01cf2 // ldr q18, [x7, #112]
+	WORD $0x3dc01cf3 // ldr q19, [x7, #112]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
@@ -6060,59 +5976,55 @@ skip19:
 	WORD $0x6e31dca5 // fmul v5.4s, v5.4s, v17.4s
 	WORD $0x6e32dcc6 // fmul v6.4s, v6.4s, v18.4s
 	WORD $0x6e33dce7 // fmul v7.4s, v7.4s, v19.4s
-	WORD $0x3dc01cf0 // ldr q16, [x7, #112]
 	WORD $0x3dc020ec // ldr q12, [x7, #128]
-	WORD $0x3dc020ed // ldr q13, [x7, #128]
-	WORD $0x3dc020ee // ldr q14, [x7, #128]
-	WORD $0x3dc020ef // ldr q15, [x7, #128]
-	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
-	WORD $0x4e29ce0d // fmla v13.4s, v16.4s, v9.4s
-	WORD $0x4e2ace0e // fmla v14.4s, v16.4s, v10.4s
-	WORD $0x4e2bce0f // fmla v15.4s, v16.4s, v11.4s
-	WORD $0x3dc024f0 // ldr q16, [x7, #144]
-	WORD $0x3dc024f1 // ldr q17, [x7, #144]
-	WORD $0x3dc024f2 // ldr q18, [x7, #144]
-	WORD $0x3dc024f3 // ldr q19, [x7, #144]
-	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
-	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
-	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
-	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x3dc028ec // ldr q12, [x7, #160]
-	WORD $0x3dc028ed // ldr q13, [x7, #160]
-	WORD $0x3dc028ee // ldr q14, [x7, #160]
-	WORD $0x3dc028ef // ldr q15, [x7, #160]
+	WORD $0x4e2cd510 // fadd v16.4s, v8.4s, v12.4s
+	WORD $0x4e2cd531 // fadd v17.4s, v9.4s, v12.4s
+	WORD $0x4e2cd552 // fadd v18.4s, v10.4s, v12.4s
+	WORD $0x4e2cd573 // fadd v19.4s, v11.4s, v12.4s
+	WORD $0x3dc024ec // ldr q12, [x7, #144]
+	WORD $0x3dc024ed // ldr q13, [x7, #144]
+	WORD $0x3dc024ee // ldr q14, [x7, #144]
+	WORD $0x3dc024ef // ldr q15, [x7, #144]
 	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
 	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
 	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
 	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
-	WORD $0x3dc000f0 // ldr q16, [x7, #0]
-	WORD $0x3dc000f1 // ldr q17, [x7, #0]
-	WORD $0x3dc000f2 // ldr q18, [x7, #0]
-	WORD $0x3dc000f3 // ldr q19, [x7, #0]
+	WORD $0x3dc028f0 // ldr q16, [x7, #160]
+	WORD $0x3dc028f1 // ldr q17, [x7, #160]
+	WORD $0x3dc028f2 // ldr q18, [x7, #160]
+	WORD $0x3dc028f3 // ldr q19, [x7, #160]
 	WORD $0x4e28cd90 // fmla v16.4s, v12.4s, v8.4s
 	WORD $0x4e29cdb1 // fmla v17.4s, v13.4s, v9.4s
 	WORD $0x4e2acdd2 // fmla v18.4s, v14.4s, v10.4s
 	WORD $0x4e2bcdf3 // fmla v19.4s, v15.4s, v11.4s
-	WORD $0x4ea1da08 // frecpe v8.4s, v16.4s
-	WORD $0x4ea1da29 // frecpe v9.4s, v17.4s
-	WORD $0x4ea1da4a // frecpe v10.4s, v18.4s
-	WORD $0x4ea1da6b // frecpe v11.4s, v19.4s
-	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
-	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
-	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
-	WORD $0x4e28fe0c // frecps v12.4s, v16.4s, v8.4s
-	WORD $0x4e29fe2d // frecps v13.4s, v17.4s, v9.4s
-	WORD $0x4e2afe4e // frecps v14.4s, v18.4s, v10.4s
-	WORD $0x4e2bfe6f // frecps v15.4s, v19.4s, v11.4s
-	WORD $0x6e2cdd08 // fmul v8.4s, v8.4s, v12.4s
-	WORD $0x6e2ddd29 // fmul v9.4s, v9.4s, v13.4s
-	WORD $0x6e2edd4a // fmul v10.4s, v10.4s, v14.4s
-	WORD $0x6e2fdd6b // fmul v11.4s, v11.4s, v15.4s
+	WORD $0x3dc02cec // ldr q12, [x7, #176]
+	WORD $0x3dc02ced // ldr q13, [x7, #176]
+	WORD $0x3dc02cee // ldr q14, [x7, #176]
+	WORD $0x3dc02cef // ldr q15, [x7, #176]
+	WORD $0x4e28ce0c // fmla v12.4s, v16.4s, v8.4s
+	WORD $0x4e29ce2d // fmla v13.4s, v17.4s, v9.4s
+	WORD $0x4e2ace4e // fmla v14.4s, v18.4s, v10.4s
+	WORD $0x4e2bce6f // fmla v15.4s, v19.4s, v11.4s
+	WORD $0x4ea1d988 // frecpe v8.4s, v12.4s
+	WORD $0x4ea1d9a9 // frecpe v9.4s, v13.4s
+	WORD $0x4ea1d9ca // frecpe v10.4s, v14.4s
+	WORD $0x4ea1d9eb // frecpe v11.4s, v15.4s
+	WORD $0x4e28fd90 // frecps v16.4s, v12.4s, v8.4s
+	WORD $0x4e29fdb1 // frecps v17.4s, v13.4s, v9.4s
+	WORD $0x4e2afdd2 // frecps v18.4s, v14.4s, v10.4s
+	WORD $0x4e2bfdf3 // frecps v19.4s, v15.4s, v11.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x4e28fd90 // frecps v16.4s, v12.4s, v8.4s
+	WORD $0x4e29fdb1 // frecps v17.4s, v13.4s, v9.4s
+	WORD $0x4e2afdd2 // frecps v18.4s, v14.4s, v10.4s
+	WORD $0x4e2bfdf3 // frecps v19.4s, v15.4s, v11.4s
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
 	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
 	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
 	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s

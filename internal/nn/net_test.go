@@ -65,7 +65,7 @@ func randomNet(widths []int, act Activation) *Net {
 // shapes have every width of block, whole and ragged, and inputs on both sides of 48 and 64.
 var shapes = [][]int{
 	{1, 1}, {20, 3}, {1, 1, 1}, {5, 64, 64, 64, 2}, {3, 16, 32, 48, 1}, {30, 17, 33, 63, 65, 4},
-	{70, 130, 31, 100, 19}, {4, 300, 50, 20, 2},
+	{70, 130, 31, 100, 19}, {4, 300, 50, 20, 2}, {7, 70, 57, 66, 2},
 }
 
 func forEachNet(t *testing.T, test func(t *testing.T, k *kernels, n *Net)) {

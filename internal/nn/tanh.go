@@ -19,10 +19,13 @@ func tanh(x float32) float32 {
 }
 
 // activationFactors are the constants of the assembly kernels, in the order that their generator expects.
+// Dividing P and Q by q4 saves a product.
 //
 //nolint:unused // read by assembly
-var activationFactors = func() (quads [11][4]float32) {
-	for i, v := range [len(quads)]float32{1, 0.5, tanhLimit, -tanhLimit, p3, p2, p1, q4, q3, q2, q1} {
+var activationFactors = func() (quads [12][4]float32) {
+	for i, v := range [len(quads)]float32{
+		1, 0.5, tanhLimit, -tanhLimit, p3 / q4, p2 / q4, p1 / q4, 1 / q4, q3 / q4, q2 / q4, q1 / q4, 1 / q4,
+	} {
 		quads[i] = [4]float32{v, v, v, v}
 	}
 	return quads

@@ -18,9 +18,8 @@ const (
 	half
 	tanhLimit
 	minusTanhLimit
-	numerator                   // 3 coefficients, the highest power first
-	denominator = numerator + 3 // 4 coefficients
-	factorsEnd  = denominator + 4
+	numerator                   // 4 coefficients, the highest power first
+	denominator = numerator + 4 // the same, after a leading 1
 )
 
 // factorSize is the bytes from one place to the next.
@@ -98,22 +97,19 @@ func (w *writer) tanh(dst, z pack, factors reg) {
 	w.each(atMost, dst, z, a[:1])
 	w.each(atLeast, dst, dst, b[:1])
 	w.each(mul, square, dst, dst)
-	// Horner's rule, with a last coefficient of 1. Each sum starts as its coefficient, so two packs take turns.
-	horner := func(from, to int) pack {
-		w.constant(a[:1], at(factors, from*factorSize))
-		value := a[:1]
-		for i := from + 1; i <= to; i++ {
-			coefficient := i
-			if i == to {
-				coefficient = one
-			}
-			w.constant(b, at(factors, coefficient*factorSize))
+	// Horner's rule, on from value. Each sum starts as its coefficient, so two packs take turns.
+	horner := func(value pack, from int) pack {
+		for i := range 3 {
+			w.constant(b, at(factors, (from+i)*factorSize))
 			w.mulAddEach(b, value, square)
 			value, a, b = b, b, a
 		}
 		return value
 	}
-	w.each(mul, dst, dst, horner(numerator, denominator))
-	q := horner(denominator, factorsEnd)
+	w.constant(a[:1], at(factors, numerator*factorSize))
+	w.each(mul, dst, dst, horner(a[:1], numerator+1))
+	w.constant(b[:1], at(factors, denominator*factorSize))
+	w.each(add, a, square, b[:1])
+	q := horner(a, denominator+1)
 	w.divide(dst, q, square, b)
 }

@@ -198,6 +198,21 @@ func (m x86) addColumns(sums []pack, x, weights, count reg, sparse bool) {
 	}
 }
 
+// addColumnsWithAside leaves the columns that do not fill a pass. The last of each pass has a page to itself.
+func (m x86) addColumnsWithAside(sums pack, e evaluateRegs) {
+	const page, inLine = 4096, inputsPerPass - 1
+	columnSize := len(sums) * m.vecSize()
+	m.while(e.count, inputsPerPass, func() {
+		for i := range inLine {
+			m.addColumn(sums, at(e.x, i*floatSize), at(e.weights, i*columnSize))
+		}
+		m.addColumn(sums, at(e.x, inLine*floatSize), at(*e.aside, 0))
+		m.advance(e.x, inputsPerPass*floatSize)
+		m.advance(e.weights, inLine*columnSize)
+		m.advance(*e.aside, page)
+	})
+}
+
 // addNonzeroColumns takes 64 columns at a time, and skips those whose factor is 0. Loading the weights is the
 // evaluator's limit, so this saves up to half the time of a layer that follows a rectifier. It leaves count at 0 or less.
 func (m x86) addNonzeroColumns(sums []pack, x, weights, count reg) {

@@ -8,14 +8,21 @@ const inputsPerPass = 4
 // block returns the most units that the evaluator computes at once.
 func (t traits) block() int { return min(4*line, t.vecs/2*t.lanes) }
 
-type evaluateRegs struct{ weights, factors, width, count, x, y reg }
+type evaluateRegs struct {
+	weights, factors, width, count, x, y reg
+	aside                                *reg // where the columns are that nn.Evaluator sets aside, if it does
+}
 
 // evaluate follows the plan of an nn.Evaluator, with one copy of the code for each width of block.
-func (w *writer) evaluate(a activation) {
+func (w *writer) evaluate(a activation, aside bool) {
 	units, plan := w.arg("units_base"), w.arg("plan_base")
 	e := evaluateRegs{weights: w.arg("weights_base"), width: w.newReg(), count: w.newReg(), x: w.newReg(), y: w.newReg()}
 	if a != relu {
 		e.factors = w.activationFactors()
+	}
+	if aside {
+		e.aside = new(w.arg("weights_len"))
+		w.address(*e.aside, addr{base: e.weights, index: *e.aside, scale: floatSize})
 	}
 	w.place("next")
 	for i, r := range []reg{e.width, e.count, e.x, e.y} {
@@ -46,6 +53,9 @@ func (w *writer) hiddenBlock(e evaluateRegs, a activation, width int) {
 		for range sums {
 			sums = append(sums, w.zeros(width))
 		}
+	}
+	if e.aside != nil && width*w.lanes == w.block() {
+		w.machine.(x86).addColumnsWithAside(sums[0], e)
 	}
 	w.addColumns(sums, e.x, e.weights, e.count, a == relu)
 	w.sumInto(sums)

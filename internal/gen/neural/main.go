@@ -63,7 +63,7 @@ func (w *writer) kernels() string {
 	kernel := func(name, params string, body func()) {
 		fmt.Fprintf(&fields, "%s: %s,\n", name, w.function(name, params, body))
 	}
-	perActivation := func(name, params string, body func(activation)) {
+	perActivation := func(name, params string, activations []activation, body func(activation)) {
 		fmt.Fprintf(&fields, "%s: [...]func(%s){\n", name, params)
 		for _, a := range activations {
 			fmt.Fprintf(&fields, "%s: %s,\n", a, w.function(name+string(a), params, func() { body(a) }))
@@ -78,7 +78,11 @@ func (w *writer) kernels() string {
 	kernel("add", "dst, src []float32", w.add)
 	kernel("residual", "slope, loss, out, label, weight, limits []float32", w.residual)
 	kernel("adam", "params, mean, square, grad, factors []float32", w.adam)
-	perActivation("activate", "y, slope []float32", w.activate)
-	perActivation("evaluate", "units, weights []float32, plan []int32", w.evaluate)
+	perActivation("activate", "y, slope []float32", activations, w.activate)
+	const evaluateParams = "units, weights []float32, plan []int32"
+	perActivation("evaluate", evaluateParams, activations, func(a activation) { w.evaluate(a, false) })
+	if w.name == "avx2" {
+		perActivation("evaluateAside", evaluateParams, []activation{tanh, silu}, func(a activation) { w.evaluate(a, true) })
+	}
 	return fmt.Sprintf("var %s = kernels{\nname: %q, strip: %d, block: %d,\n%s}\n", w.name, w.name, w.strip, w.block(), &fields)
 }

@@ -100,7 +100,7 @@ func (t *ticker) becomePunctual() (lacks []string, err error) {
 	s := &t.settings
 	lacks, raised := claim(s.Priority-1, s.Priority)
 	if raised && t.plant.Clock == nil {
-		t.plant.Clock = new(breather)
+		t.plant.Clock = new(pacer)
 	}
 	if s.Core != nil {
 		err = realtime.Pin(*s.Core)

@@ -40,23 +40,34 @@ func Lacks() []string {
 	return lacks
 }
 
-// breather is the system's clock, for a real-time thread. If the ticks leave no time to
-// sleep, it makes some: the kernel would take the thread for stuck, and kill it.
-type breather struct{ rested time.Duration }
+// pacer is the system's clock, for a real-time thread.
+type pacer struct{ rested, yielded time.Duration }
 
-func (b *breather) Now() time.Duration {
+// Now sleeps a little if the ticks leave no time to: the kernel would take the thread for
+// stuck, and kill it.
+func (p *pacer) Now() time.Duration {
 	const longestRun, breath = 50 * time.Millisecond, time.Millisecond
-	if now := clock.Now(); now-b.rested < longestRun {
+	if now := clock.Now(); now-p.rested < longestRun {
 		return now
 	}
-	b.SleepUntil(clock.Now() + breath)
+	p.SleepUntil(clock.Now() + breath)
 	return clock.Now()
 }
 
-func (b *breather) SleepUntil(deadline time.Duration) {
-	const shortest = 5 * time.Microsecond // any less may pass before the thread sleeps
-	sleeps := deadline-clock.Now() > shortest
-	if clock.SleepUntil(deadline); sleeps {
-		b.rested = clock.Now()
+// SleepUntil also yields to Go's scheduler, when there is time to spare. Go preempts a
+// goroutine that has not done so for 10 ms, perhaps in the middle of a tick, and its
+// monitor thread then has to be woken after every sleep.
+func (p *pacer) SleepUntil(deadline time.Duration) {
+	const (
+		yieldEvery, yieldTakes = 4 * time.Millisecond, 300 * time.Microsecond
+		shortest               = 5 * time.Microsecond // any less may pass before the thread sleeps
+	)
+	now := clock.Now()
+	if now-p.yielded > yieldEvery && deadline-now > yieldTakes {
+		p.yielded = now
+		runtime.Gosched()
+	}
+	if clock.SleepUntil(deadline); deadline-now > shortest {
+		p.rested = clock.Now()
 	}
 }

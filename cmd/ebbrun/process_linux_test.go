@@ -150,7 +150,7 @@ func TestSocketsArePrivateAndDoNotCollide(t *testing.T) {
 	}
 	first.ebbrun(2, "in use", "run", "wheel.policy", "--sim", "--socket", "wheel.policy") // which is no stale socket
 	must(t, os.Chmod(first.dir, 0o777))
-	first.ebbrun(2, "other users can change", "run", "wheel.policy", "--sim")
+	first.ebbrun(0, "without a socket: other users can change", "run", "wheel.policy", "--sim", "--duration", "1ms")
 }
 
 func TestTheWatchdogIsFedOnlyWhileItTicks(t *testing.T) {

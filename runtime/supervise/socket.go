@@ -146,9 +146,9 @@ func listen(path string) (net.Listener, error) {
 	return listenPrivately(filepath.Join(folder, fmt.Sprintf("ebbrun-%d-%04x.sock", os.Getpid(), rand.N(1<<16))))
 }
 
-func (s *supervisor) serve(ctx context.Context, socket net.Listener) {
+func (s *supervisor) serve(ctx context.Context) {
 	for {
-		conn, err := socket.Accept()
+		conn, err := s.socket.Accept()
 		if err == nil {
 			go s.converse(ctx, conn)
 		} else if !sleep(ctx, 100*time.Millisecond) { // perhaps out of descriptors

@@ -22,6 +22,7 @@ type supervisor struct {
 	settings        Settings
 	memory          *memory
 	process         *exec.Cmd
+	socket          net.Listener
 	pipe            *pipe
 	exited          chan struct{} // the loop process has been waited for
 	over            chan struct{} // it has exited, or been killed
@@ -68,12 +69,17 @@ func Run(ctx context.Context, world World, settings Settings) (*Status, error) {
 	if err != nil {
 		return nil, err
 	}
-	socket, err := listen(settings.Socket)
-	if err != nil {
+	s.notices = newNotices(settings.Notices)
+	defer s.notices.close()
+	switch s.socket, err = listen(settings.Socket); {
+	case err == nil:
+		defer s.socket.Close() //nolint:errcheck // the next run removes a socket that stays
+	case settings.Simulated && settings.Socket == "": // it needs nobody to arm it
+		s.notices.printf("running without a socket: %v", err)
+	default:
 		return nil, err
 	}
-	defer socket.Close() //nolint:errcheck // the next run removes a socket that stays
-	if s.lacks, err = pipe.ask(job{Settings: s.settings, Files: s.setup.files, From: from}); err != nil {
+	if err := s.openWorld(ctx, from); err != nil {
 		return nil, err
 	}
 	if s.memory.lockstep.Load() {
@@ -85,9 +91,7 @@ func Run(ctx context.Context, world World, settings Settings) (*Status, error) {
 		return nil, err
 	}
 
-	s.notices = newNotices(settings.Notices)
-	defer s.notices.close()
-	stopped, offErr := s.supervise(ctx, socket, from)
+	stopped, offErr := s.supervise(ctx, from)
 	status := s.status()
 	status.Stopped = stopped
 	dropped, logErr := closeLog()
@@ -136,6 +140,18 @@ func (s *supervisor) prepare(world World, file *os.File) (from []float64, err er
 	return from, err
 }
 
+// openWorld waits while the loop process gets ready, which may take as long as its world likes.
+func (s *supervisor) openWorld(ctx context.Context, from []float64) (err error) {
+	ctx, stop := Interruptible(ctx)
+	defer stop()
+	spare := context.AfterFunc(ctx, func() { _ = s.process.Process.Kill() }) // nothing is on yet
+	s.lacks, err = s.pipe.ask(job{Settings: s.settings, Files: s.setup.files, From: from})
+	if !spare() {
+		return ctx.Err()
+	}
+	return err
+}
+
 // openLog starts the log, if one is named. The file grows in place, so that a power cut
 // leaves the rows before it.
 func (s *supervisor) openLog() (closeLog func() (dropped int64, err error), err error) {
@@ -157,7 +173,7 @@ func (s *supervisor) openLog() (closeLog func() (dropped int64, err error), err 
 }
 
 // supervise lets the loop tick. However it ends, the loop is gone and the outputs are off.
-func (s *supervisor) supervise(ctx context.Context, socket net.Listener, from []float64) (signal string, err error) {
+func (s *supervisor) supervise(ctx context.Context, from []float64) (signal string, err error) {
 	signals, release := catchSignals()
 	defer release()
 	ctx, cancel := context.WithCancel(ctx)
@@ -177,7 +193,9 @@ func (s *supervisor) supervise(ctx context.Context, socket net.Listener, from []
 	go s.watch(watching)
 	<-watching
 	_ = s.pipe.send(job{}) // if the loop has died, the watch says so
-	go s.serve(ctx, socket)
+	if s.socket != nil {
+		go s.serve(ctx)
+	}
 	go s.tellSystemd(ctx)
 	if !s.settings.Simulated {
 		go s.reportTrips(ctx)

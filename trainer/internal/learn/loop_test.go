@@ -153,3 +153,14 @@ control = { rate = 10 }`))
 		t.Errorf("scales %v, want %v", got, want)
 	}
 }
+
+func TestEncodeLeavesOutSamplesThatAreNotFinite(t *testing.T) {
+	student, nan := untrained(t, swing).student, math.NaN()
+	var samples Samples
+	for _, row := range [][3]float64{{nan, 0, 1}, {0, math.Inf(1), 1}, {0, 0, nan}, {0, 0, 2}} {
+		samples.Add(0, []float64{row[0], 0}, []float64{0}, []float64{row[1]}, row[2])
+	}
+	if weights := student.Encode(&samples).Weight; !slices.Equal(weights, []float32{2}) {
+		t.Errorf("the weights left are %v", weights)
+	}
+}

@@ -147,7 +147,7 @@ func (st *Student) Encode(samples ...*Samples) nn.Data {
 		label = st.form.Label(action)
 	}
 	label = algebra.Over(algebra.Sub(label, expr.Consts(st.centre)), st.scale)
-	finite := expr.Scale(1e-30, expr.Add(expr.Dot(st.features, st.features), expr.Dot(action, action)))
+	finite := expr.Scale(1e-30, expr.Add(expr.Dot(st.features, st.features), expr.Dot(action, action), expr.Sq(weight)))
 	machine := expr.Compile(matrix{slices.Concat(args, action, vector{weight})}, matrix{st.features, label, {weight}, {finite}}).NewBatch()
 
 	total := 0

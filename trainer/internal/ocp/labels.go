@@ -90,7 +90,7 @@ func (w *LabelWorker) Label(p *Path, count int, rng *rand.Rand, emit func(k int,
 func (p *Path) Stake(k int, errors []float64) float64 {
 	m, model, stake := len(errors), p.local.Row(k), 0.0
 	for j, e := range errors {
-		stake += math.Abs(model[j])*e + 0.5*model[m+j*(j+3)/2]*e*e
+		stake += math.Abs(model[j])*e + 0.5*math.Abs(model[m+j*(j+3)/2])*e*e
 	}
 	return stake
 }

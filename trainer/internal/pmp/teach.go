@@ -142,8 +142,9 @@ func (t *teacher) rounds(ctx context.Context) (best learn.Score, marked marks, e
 			best, marked, kept = score, marks, t.student.Net.Clone()
 		}
 		good := best.Failures <= stray && marked.regret <= 0.003
-		poor := best.Failures > best.Runs/400 || marked.regret > 0.03
-		if round == mostRounds || round >= 2 && good || stalls >= 2 && (grown || !poor) {
+		poor := best.Failures > best.Runs/400 || marked.regret > 0.03 && !t.timed
+		// What a timed law lacks is exactness at the horizon, which polishing gives and more labels do not.
+		if round == mostRounds || round >= 2 && good || stalls >= 2 && (grown || !poor) || t.timed && stalls >= 1 && !poor {
 			t.student.Net = kept
 			return best, marked, nil
 		}

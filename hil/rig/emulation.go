@@ -50,11 +50,13 @@ func (r *Rig) Emulation(p *problem.Problem) (Emulation, error) {
 			e.Stops[i].Low, e.Stops[i].High = entry.Interval()
 		}
 	}
-	for _, entry := range v.Get("params").Entries() {
-		if i := entry.KeyIndex("param", m.ParamNames()); i >= 0 {
-			e.Params[i] = entry.Number()
+	m.Impose(e.Params, func(values []float64) {
+		for _, entry := range v.Get("params").Entries() {
+			if i := entry.KeyIndex("param", m.ParamNames()); i >= 0 {
+				values[i] = entry.Number()
+			}
 		}
-	}
+	})
 	for _, entry := range v.Get("mounting").Entries() {
 		if i := entry.KeyIndex("axis", []string{"x", "y", "z"}); i >= 0 {
 			e.Mounting[i] = entry.Between(-math.Pi, math.Pi)

@@ -150,11 +150,13 @@ func (s *Scenario) trial(i int) trial {
 	if w.uncertain {
 		p.SampleParams(t.params, rng)
 	}
-	apply(t.params, w.params, rng)
-	for _, a := range slices.Backward(w.axes) {
-		t.params[a.param] = a.values[next(len(a.values))]
-		name = append(name, fmt.Sprintf("%s = %g", p.Model.Params[a.param].Name, t.params[a.param]))
-	}
+	p.Model.Impose(t.params, func(values []float64) {
+		apply(values, w.params, rng)
+		for _, a := range slices.Backward(w.axes) {
+			values[a.param] = a.values[next(len(a.values))]
+			name = append(name, fmt.Sprintf("%s = %g", p.Model.Params[a.param].Name, values[a.param]))
+		}
+	})
 
 	rng = rand.New(rand.NewPCG(t.seed, 0)) // as for ebbctl sim --seed
 	switch {

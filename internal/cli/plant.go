@@ -61,7 +61,9 @@ func (f *PlantFlags) Case(p *problem.Problem, goal []float64) (sim.Case, error) 
 
 // Apply changes the entries of start and params that the flags name.
 func (f *PlantFlags) Apply(start, params []float64, p *problem.Problem) error {
-	return cmp.Or(Assign(start, p.Model.States, "from", f.from), Assign(params, p.Model.ParamNames(), "param", f.params))
+	err := Assign(start, p.Model.States, "from", f.from)
+	p.Model.Impose(params, func(values []float64) { err = cmp.Or(err, Assign(values, p.Model.ParamNames(), "param", f.params)) })
+	return err
 }
 
 // Given returns the values that --from gives the states, and 0 for those it leaves out.

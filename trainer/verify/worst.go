@@ -73,12 +73,13 @@ func (v *verifier) describe(c sim.Case, o sim.Outcome) Start {
 		name := v.Model.States[span.State]
 		s.Goal[name], goal = c.Goal[span.State], append(goal, assign(name, c.Goal[span.State]))
 	}
+	actual := v.Model.Actual(c.Params)
 	for i, param := range v.Model.Params {
 		if c.Params[i] != param.Value {
 			if s.Params == nil {
 				s.Params = map[string]float64{}
 			}
-			s.Params[param.Name], params = c.Params[i], append(params, assign(param.Name, c.Params[i]))
+			s.Params[param.Name], params = actual[i], append(params, assign(param.Name, actual[i]))
 		}
 	}
 	file := cmp.Or(v.settings.PolicyFile, "POLICY")

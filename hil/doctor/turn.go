@@ -70,7 +70,7 @@ func (p *Patient) twin(m Model) (*rig.Robot, error) {
 // Turn drives each motor forward for 0.3 s at the given duty. It checks that the encoders
 // and angle sensors follow as they do in the model.
 func (p *Patient) Turn(ctx context.Context, m Model, duty float64) error {
-	if runsAway := p.rig.Runaway(p.facts) != nil; runsAway || !p.complete || p.stop != nil && p.stop.Pressed() {
+	if !p.mayTurn() {
 		p.Note("turn", Problem, "no motor was turned: mend the problems above first")
 		return nil
 	}
@@ -107,6 +107,10 @@ func (p *Patient) Turn(ctx context.Context, m Model, duty float64) error {
 		}
 	}
 	return nil
+}
+
+func (p *Patient) mayTurn() bool {
+	return p.complete && p.rig.Runaway(p.facts) == nil && (p.stop == nil || !p.stop.Pressed())
 }
 
 // describe says which way the states that the inputs act on have begun to move.

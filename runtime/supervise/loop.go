@@ -93,7 +93,16 @@ func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err e
 	if t.plant.Lockstep {
 		return nil, t.beginLockstep(j.From)
 	}
+	shedGarbage()
 	return t.becomePunctual()
+}
+
+// shedGarbage gives back what building the world has left, if that is worth the milliseconds.
+func shedGarbage() {
+	var m runtime.MemStats
+	if runtime.ReadMemStats(&m); m.HeapAlloc > 3<<20 {
+		debug.FreeOSMemory()
+	}
 }
 
 func (t *ticker) becomePunctual() (lacks []string, err error) {

@@ -100,7 +100,7 @@ func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err e
 // shedGarbage gives back what building the world has left, if that is worth the milliseconds.
 func shedGarbage() {
 	var m runtime.MemStats
-	if runtime.ReadMemStats(&m); m.HeapAlloc > 3<<20 {
+	if runtime.ReadMemStats(&m); m.HeapAlloc > 5<<20 {
 		debug.FreeOSMemory()
 	}
 }

@@ -104,7 +104,7 @@ func (s *session) savePolicy(name, volts string, change func(*policy.Policy)) {
 
 func (s *session) command(line ...string) *exec.Cmd {
 	cmd := exec.CommandContext(s.Context(), line[0], line[1:]...)
-	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), supervise.FolderVariable+"="+s.dir)
+	cmd.Dir, cmd.Env = s.dir, append(os.Environ(), supervise.FolderVariable+"="+s.dir, "GORACE=atexit_sleep_ms=0")
 	return cmd
 }
 

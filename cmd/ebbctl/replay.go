@@ -18,6 +18,7 @@ import (
 
 type replayFlags struct {
 	replay.Settings
+	goals        cli.GoalFlags
 	rig, picture string
 }
 
@@ -29,6 +30,7 @@ func replayCommand() *cobra.Command {
 		Args:  cli.Args(2),
 		RunE:  f.run,
 	}
+	f.goals.AddTo(cmd)
 	cmd.Flags().StringVar(&f.rig, "rig", "", "pass the log's measurements through the filter of this rig `file` (default: use the logged states)")
 	cmd.Flags().Float64Var(&f.Tolerance, "tolerance", 1e-4, "the `share` of an input's scale by which it may differ")
 	cmd.Flags().StringVar(&f.picture, "plot", "", "draw the logged and the replayed inputs in this .png or .svg `file`")
@@ -41,7 +43,10 @@ func (f *replayFlags) run(cmd *cobra.Command, args []string) error {
 	}
 	pol, prob, err := cli.LoadPolicy(args[0], "")
 	if err == nil && f.picture != "" {
-		err = cmp.Or(chart.CheckPath(f.picture), checkOutput(f.picture, args[0], args[1], f.rig))
+		err = cmp.Or(chart.CheckPath(f.picture), checkOutput(f.picture, args[0], args[1], f.rig, f.goals.Waypoints))
+	}
+	if err == nil {
+		f.Goal, f.Route, err = f.goals.Read(pol, os.ReadFile)
 	}
 	if err == nil && f.rig != "" {
 		f.Rig, err = rig.Load(f.rig)

@@ -23,6 +23,9 @@ type Settings struct {
 	// Tolerance is the share of an input's scale by which it may differ. The default,
 	// 1e-4, passes over the rounding in which processors differ.
 	Tolerance float64
+	// Goal or Route is where the run was sent, for a log that has no columns for the goal.
+	Goal  []float64
+	Route *control.Route
 }
 
 // Run replays the log in src, which messages call name, through a policy and its problem.
@@ -31,9 +34,12 @@ func Run(name string, src io.Reader, pol *policy.Policy, p *problem.Problem, s S
 	if err != nil {
 		return nil, err
 	}
+	if err := controller.Begin(s.Goal, s.Route); err != nil {
+		return nil, err
+	}
 	config := loop.Config{Problem: p, Controller: controller}
 	r := &replayer{rate: pol.Rate, inputs: len(pol.Inputs), n: -1}
-	want := table.Want{Required: slices.Concat([]string{"t"}, pol.Inputs, pol.States), Optional: []string{loop.ArmedColumn}, NonFinite: true}
+	want := table.Want{Required: slices.Concat([]string{"t"}, pol.Inputs, pol.States), Optional: loop.DetailColumns(pol.States, nil), NonFinite: true}
 	if s.Rig != nil {
 		var measurements []string
 		if config, measurements, err = s.Rig.Remote(p, controller); err != nil {
@@ -47,6 +53,12 @@ func Run(name string, src io.Reader, pol *policy.Policy, p *problem.Problem, s S
 		return nil, err
 	}
 	r.armedAt = slices.Index(log.Columns, loop.ArmedColumn)
+	for _, column := range loop.GoalColumns(pol.States) {
+		r.goalAt = append(r.goalAt, slices.Index(log.Columns, column))
+	}
+	if slices.Contains(r.goalAt, -1) || s.Goal != nil || s.Route != nil {
+		r.goalAt = nil
+	}
 	config.World, config.Guards = r, nil // the log says when the outputs were on
 	if r.tick, err = loop.NewTick(config); err != nil {
 		return nil, err
@@ -69,13 +81,14 @@ func Run(name string, src io.Reader, pol *policy.Policy, p *problem.Problem, s S
 }
 
 // replayer is a [loop.World] that measures what a row of the log says. A row is t, the
-// inputs, and then the states or, for a filter, the [loop.DetailColumns].
+// inputs, the states unless there is a filter, and any [loop.DetailColumns].
 type replayer struct {
 	tick    *loop.Tick
 	filter  loop.Reckoner // nil without a rig
 	rate    float64
 	inputs  int
-	armedAt int // the column; -1 for a log that was armed throughout
+	armedAt int   // the column; -1 for a log that was armed throughout
+	goalAt  []int // the columns, which are adjacent; nil if the log does not give the goal
 
 	row   []float64
 	n     int64 // the last tick's number
@@ -93,6 +106,9 @@ func (r *replayer) step(row []float64) (compare bool, err error) {
 	if r.armedAt >= 0 {
 		armed = row[r.armedAt]
 	}
+	if err := r.followGoal(row); err != nil {
+		return false, err
+	}
 	f := r.tick.Frame()
 	switch {
 	case armed != 0 && armed != 1 && armed != -1:
@@ -105,7 +121,7 @@ func (r *replayer) step(row []float64) (compare bool, err error) {
 		copy(f.U, r.row[1:]) // what the plant had since the last tick
 	default:
 		if r.tick.Arm(); r.filter != nil {
-			r.filter.Place(row[len(row)-len(f.X):])
+			r.filter.Place(row[len(row)-2*len(f.Y)-len(f.X):][:len(f.X)])
 		}
 	}
 	r.row, r.n, r.on = row, n, armed == 1
@@ -116,6 +132,17 @@ func (r *replayer) step(row []float64) (compare bool, err error) {
 		_ = r.tick.Halt()
 	}
 	return r.on, nil
+}
+
+func (r *replayer) followGoal(row []float64) error {
+	if r.goalAt == nil {
+		return nil
+	}
+	c, goal := r.tick.Controller(), row[r.goalAt[0]:][:len(r.goalAt)]
+	if slices.EqualFunc(goal, c.Goal(), func(a, b float64) bool { return math.Abs(a-b) <= 1e-9*(1+math.Abs(b)) }) {
+		return nil // another policy's own goal may differ by rounding
+	}
+	return c.SetGoal(goal)
 }
 
 // number returns that of the tick at the time t.
@@ -132,12 +159,12 @@ func (r *replayer) number(t float64) (int64, error) {
 }
 
 func (r *replayer) Read(y []loop.Measurement, t float64) error {
-	values := r.row[1+r.inputs:]
+	times := len(r.row) - len(y)
 	for i := range y {
 		if r.filter == nil {
-			y[i] = loop.Measurement{Value: values[i], Time: t}
+			y[i] = loop.Measurement{Value: r.row[1+r.inputs+i], Time: t}
 		} else {
-			y[i] = loop.Measurement{Value: values[1+2*i], Time: values[2+2*i]}
+			y[i] = loop.Measurement{Value: r.row[times-len(y)+i], Time: r.row[times+i]}
 		}
 	}
 	return nil

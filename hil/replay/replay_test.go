@@ -23,7 +23,7 @@ func FuzzLog(f *testing.F) {
 	pol, r := policytest.LQR(f, p), balancerRig(f)
 	measurements := []string{"imu.gyro_y", "imu.accel_x", "imu.accel_z", "left_wheel.angle", "right_wheel.angle"}
 	header := strings.Join(append(loop.Columns(p), loop.DetailColumns(p.Model.States, measurements)...), ",") + "\n"
-	readings := strings.Repeat(",0.1,0", len(measurements)) + ",0,0,0,0\n"
+	readings := strings.Repeat(",0", 8) + strings.Repeat(",0.1", 2*len(measurements)) + "\n"
 	for _, filtered := range []bool{false, true} {
 		f.Add(header+"0,0,0.1,0,0,0,0,0"+readings+"0.005,0,0.1,0,0,1,0,1"+readings+"9e9,0,NaN,0,0,0,0,-1"+readings, filtered)
 	}

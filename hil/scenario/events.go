@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"fmt"
 	"math"
 	"slices"
 
@@ -28,6 +29,7 @@ const (
 	busError
 	pressStop
 	stall
+	goal
 	kindCount
 )
 
@@ -63,6 +65,7 @@ var kinds = [kindCount]struct {
 	busError:  {"bus_error", numbers, 0, 1},
 	pressStop: {key: "press_stop", shape: flag},
 	stall:     {"stall", count, 1, 10_000},
+	goal:      {"goal", numbers, -huge, huge},
 }
 
 // effect is one value of an event. It holds after the ticks from first up to, but not including, end.
@@ -104,6 +107,8 @@ func (s *Scenario) targets(k kind) (targets []string, noun, needs string) {
 		fallthrough
 	case noise, bias:
 		return offer(s.World != Real, s.measurements, "measurement", "a loop in this process")
+	case goal:
+		return model.States, "state", ""
 	case loss:
 		return offer(s.World == Linked, whole, "", "a link")
 	case busError:
@@ -210,6 +215,11 @@ func (s *Scenario) readEffects(v *config.Value, e effect) {
 	}
 }
 
+// has reports whether any event is of one of the kinds.
+func (s *Scenario) has(kinds ...kind) bool {
+	return slices.ContainsFunc(s.effects, func(e effect) bool { return slices.Contains(kinds, e.kind) })
+}
+
 // ticks returns the number of the first tick that is not before the given time.
 func (s *Scenario) ticks(seconds float64) int64 { return control.Ticks(seconds, s.Problem.Rate) }
 
@@ -233,6 +243,9 @@ func (s *Scenario) newTimeline(own []float64) *timeline {
 	}
 	t.calm[weaken] = slices.Repeat([]float64{1}, len(t.calm[weaken]))
 	copy(t.calm[params], own)
+	if s.Policy != nil {
+		copy(t.calm[goal], s.Policy.Goal)
+	}
 	return t
 }
 
@@ -263,4 +276,16 @@ func (t *timeline) advance(n int64) bool {
 		t.next = min(t.next, e.end)
 	}
 	return true
+}
+
+// checkGoals returns an error unless the policy can take every goal that the events give.
+func (s *Scenario) checkGoals() error {
+	for t := s.newTimeline(nil); s.has(goal) && t.next < math.MaxInt64; {
+		n := t.next
+		t.advance(n)
+		if err := s.Policy.CheckGoal(t.now[goal]); err != nil {
+			return fmt.Errorf("the goal at %g s: %w", float64(n)/s.Problem.Rate, err)
+		}
+	}
+	return nil
 }

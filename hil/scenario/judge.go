@@ -16,8 +16,8 @@ import (
 type judge struct {
 	*Scenario
 	machine  *expr.Scalar
-	relative func(dst, x []float64) // moves the present goal to the problem's own
-	breaches []breach               // per bound
+	goal     []float64 // the present one; nil while it has never moved
+	breaches []breach  // per bound
 	trace    trace
 	now      float64
 	row      []float64
@@ -35,7 +35,7 @@ type breach struct {
 func (s *Scenario) newJudge() *judge {
 	return &judge{
 		Scenario: s, machine: s.values.NewScalar(), breaches: make([]breach, len(s.bounds)),
-		relative: func(dst, x []float64) { copy(dst, x) }, trace: trace{span: s.duration / traceSpans},
+		trace: trace{span: s.duration / traceSpans},
 	}
 }
 
@@ -50,7 +50,9 @@ func within(window problem.Interval, t float64) bool {
 func (j *judge) observe(t float64, x, u []float64) {
 	in := j.machine.In
 	copy(in[0], x)
-	j.relative(in[1], x)
+	if copy(in[1], x); j.goal != nil {
+		j.Policy.Relative(in[1], x, j.goal)
+	}
 	copy(in[2], u)
 	j.machine.Run()
 	for i, value := range j.machine.Out[0] {
@@ -76,7 +78,7 @@ func (j *judge) observe(t float64, x, u []float64) {
 
 // verdict ends a run that armed. The fault is what switched it off, if anything did.
 func (j *judge) verdict(fault *loop.Fault, missed int64) Run {
-	r := Run{Seconds: j.now, Missed: missed, Final: j.byName(j.machine.In[0]), trace: &j.trace}
+	r := Run{Seconds: j.now, Missed: missed, Final: byName[record.Number](j.Scenario, j.machine.In[0]), trace: &j.trace}
 	if fault != nil {
 		r.Trip = fault.Guard
 	}
@@ -118,10 +120,11 @@ func (b breach) describe(kind string) string {
 	return fmt.Sprintf("it is outside at %.4g s, and reaches %.6g at %.4g s", b.first, b.worst, b.worstAt)
 }
 
-func (s *Scenario) byName(x []float64) map[string]record.Number {
-	named := make(map[string]record.Number, len(x))
+// byName pairs the entries of x with the names of the states.
+func byName[T ~float64](s *Scenario, x []float64) map[string]T {
+	named := make(map[string]T, len(x))
 	for i, v := range x {
-		named[s.Problem.Model.States[i]] = record.Number(v)
+		named[s.Problem.Model.States[i]] = T(v)
 	}
 	return named
 }

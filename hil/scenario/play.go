@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/ebbctl/ebbctl/hil/link"
 	"github.com/ebbctl/ebbctl/runtime/loop"
@@ -86,11 +87,20 @@ func (p *player) attend(fault error) error {
 	case p.plant != nil:
 		p.origin = p.plant.Time - t
 	}
-	if p.timeline.advance(n) {
-		p.impose(&p.timeline.now)
+	return p.playEvents()
+}
+
+func (p *player) playEvents() (err error) {
+	now := &p.timeline.now
+	if p.timeline.advance(p.n) {
+		p.impose(now)
+		if c := p.tick.Controller(); p.has(goal) && !slices.Equal(now[goal], c.Goal()) {
+			err = c.SetGoal(now[goal])
+			p.judge.goal = c.Goal()
+		}
 	}
-	p.harass(&p.timeline.now)
-	return nil
+	p.harass(now)
+	return err
 }
 
 // arm does what ebbrun run --arm does: it waits for a plant that is held still in the start region.

@@ -103,10 +103,7 @@ func (s *Scenario) conduct(ctx context.Context, pid int, start []float64) error 
 	if err != nil {
 		return err
 	}
-	arm := supervise.Request{Command: "arm", WhenReady: true, From: map[string]float64{}}
-	for i, name := range s.Problem.Model.States {
-		arm.From[name] = start[i]
-	}
+	arm := supervise.Request{Command: "arm", WhenReady: true, From: byName[float64](s, start)}
 	status := supervise.Request{Command: "status"}
 	armed, err := supervise.Ask(waiting, socket, arm)
 	if err != nil {
@@ -115,9 +112,18 @@ func (s *Scenario) conduct(ctx context.Context, pid int, start []float64) error 
 		}
 		return err
 	}
-	end := float64(armed.T) + s.duration + 2/s.Problem.Rate
-	for now := armed; now != nil && now.Armed && float64(now.T) < end; now, _ = supervise.Ask(ctx, socket, status) {
-		time.Sleep(pollPeriod)
+	events := s.newTimeline(nil)
+	for now := armed; now != nil && now.Armed; time.Sleep(pollPeriod) {
+		n, request := s.ticks(float64(now.T-armed.T)), status
+		if n > s.ticks(s.duration)+1 { // the first armed tick may have come after that status
+			break
+		}
+		if n > events.reached && events.advance(n) && s.has(goal) {
+			request = supervise.Request{Command: "goal", Goal: byName[float64](s, events.now[goal])}
+		}
+		if now, err = supervise.Ask(ctx, socket, request); err != nil {
+			break // the log will be found short
+		}
 	}
 	return nil
 }
@@ -139,7 +145,7 @@ func awaitSocket(ctx context.Context, pid int) (string, error) {
 // judgeLog judges the first stretch of a log in which the outputs were on.
 func (s *Scenario) judgeLog(path string, report ebbrunReport) (Run, error) {
 	model, rate := s.Problem.Model, s.Problem.Rate
-	log, err := table.Load(path, table.Want{Required: slices.Concat([]string{"t", "armed"}, model.States, model.Inputs), NonFinite: true})
+	log, err := table.Load(path, table.Want{Required: slices.Concat([]string{"t", loop.ArmedColumn}, model.States, model.Inputs, loop.GoalColumns(model.States)), NonFinite: true})
 	if err != nil {
 		return Run{}, err
 	}
@@ -153,7 +159,10 @@ func (s *Scenario) judgeLog(path string, report ebbrunReport) (Run, error) {
 			break
 		}
 		ticks, n = ticks+1, int64(math.Round((row[0]-log.Rows[first][0])*rate))
-		j.observe(float64(n)/rate, row[2:][:len(model.States)], row[2+len(model.States):])
+		if s.has(goal) {
+			j.goal = row[len(row)-len(model.States):]
+		}
+		j.observe(float64(n)/rate, row[2:][:len(model.States)], row[2+len(model.States):][:len(model.Inputs)])
 	}
 	var fault *loop.Fault
 	if report.Trip != nil {

@@ -72,6 +72,9 @@ func (s *Scenario) Run(ctx context.Context, operator *Operator) (*Result, error)
 	case s.World == Real && operator == nil:
 		return nil, fmt.Errorf("%s: %w", s.Files[0], ErrRealRig)
 	}
+	if err := s.checkGoals(); err != nil {
+		return nil, fmt.Errorf("%s: %w", s.Files[0], err)
+	}
 	r := &Result{
 		Name: s.Name, File: s.Files[0], Policy: s.PolicyFile, World: s.World, JudgedOn: s.truth(),
 		Runs: make([]Run, s.runs.count()), scenario: s,
@@ -120,7 +123,7 @@ func (s *Scenario) play(ctx context.Context, t trial, operator *Operator) (run R
 		run, err = s.playHere(ctx, t)
 	}
 	if run.Name, run.Seed, run.elapsed = t.name, t.seed, time.Since(began); s.local() {
-		run.Start = s.byName(t.start)
+		run.Start = byName[record.Number](s, t.start)
 	}
 	return run, err
 }

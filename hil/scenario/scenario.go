@@ -51,8 +51,8 @@ type Scenario struct {
 	rigFile, url   string
 	emulation      rig.Emulation
 	measurements   []string
-	chips          []string // of the rig, that are on a bus
-	goal, rest     []float64
+	chips          []string  // of the rig, that are on a bus
+	home, rest     []float64 // the problem's goal, and the input there
 	duration, wait float64
 
 	runs    sweep
@@ -97,6 +97,11 @@ func read(f *config.File, open files) (*Scenario, error) {
 	} {
 		if f.Err() == nil {
 			stage()
+		}
+	}
+	if f.Err() == nil && s.Policy != nil {
+		if err := s.checkGoals(); err != nil {
+			root.Get("event").Failf("%w", err)
 		}
 	}
 	if f.Err() != nil {
@@ -182,7 +187,7 @@ func (s *Scenario) readTimes(root *config.Value) {
 	p := s.Problem
 	var rests bool
 	s.duration, s.wait = p.Goal.Horizon, 5
-	if s.goal, s.rest, rests = p.Rest(); rests {
+	if s.home, s.rest, rests = p.Rest(); rests {
 		s.duration += p.Goal.Hold
 	}
 	if s.World == Real {

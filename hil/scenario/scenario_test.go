@@ -43,6 +43,7 @@ func TestFaultsInFiles(t *testing.T) {
 		emulated + "event = [{ bus_error = { left_wheel = 1 } }]" + fine:      "chip on a bus",
 		emulated + "event = [{ noise = { imu.gyro_y = 1 } }]" + fine:          "goes in quotes",
 		decay + "event = [{ at = 6, push = { x = 1 } }]" + fine:               "over by then",
+		emulated + "event = [{ at = 1, goal = { lean = 0.5 } }]" + fine:       "the goal at 1 s: the goal of lean cannot move",
 		decay + "event = [{ at = 1 }]" + fine:                                 "nothing happens",
 		decay + "event = [{ until = 2, push = { x = 1 } }]" + fine:            "takes no time",
 		decay + "event = [{ at = 2, until = 1, delay = 1 }]" + fine:           "later than at",

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/ebbctl/ebbctl/hil/link"
@@ -116,7 +115,7 @@ func (g *stage) connect(ctx context.Context) (err error) {
 		return err
 	}
 	g.config.World, g.clock = g.client, g.client
-	if g.client.Lockstep() && slices.ContainsFunc(g.effects, func(e effect) bool { return e.kind == delay || e.kind == jitter }) {
+	if g.client.Lockstep() && g.has(delay, jitter) {
 		return errors.Join(errUnfelt, g.client.Close())
 	}
 	return nil

@@ -142,7 +142,7 @@ func (s *Scenario) trial(i int) trial {
 		choice, i = i%choices, i/choices
 		return choice
 	}
-	t := trial{seed: w.seeds[next(len(w.seeds))], start: make([]float64, len(s.goal)), params: p.Model.Values()}
+	t := trial{seed: w.seeds[next(len(w.seeds))], start: make([]float64, len(s.home)), params: p.Model.Values()}
 	name := []string{fmt.Sprintf("seed %d", t.seed)}
 
 	rng := rand.New(rand.NewPCG(t.seed, 3))
@@ -161,7 +161,7 @@ func (s *Scenario) trial(i int) trial {
 	rng = rand.New(rand.NewPCG(t.seed, 0)) // as for ebbctl sim --seed
 	switch {
 	case w.starts != nil:
-		copy(t.start, s.goal)
+		copy(t.start, s.home)
 		if apply(t.start, w.starts[i], rng); len(w.starts) > 1 {
 			name = append(name, fmt.Sprintf("start %d", i+1))
 		}

@@ -1,19 +1,28 @@
 package loop
 
+import "slices"
+
 // ArmedColumn names the column of a log that is 1 while the outputs are on, -1 for a
 // tick that found a fault and switched them off, and otherwise 0.
 const ArmedColumn = "armed"
 
-// DetailColumns names what must follow [Columns] in a log of real outputs, for the run
-// to be replayed: [ArmedColumn], and with an estimator each measurement, the time at
-// which it was taken, and the state from which the tick was last armed.
+// DetailColumns names what follows [Columns] in a log that is to be replayed:
+// [ArmedColumn] and [GoalColumns]; and with an estimator, the dead-reckoned states at
+// the last arming, each measurement, and the time at which each was taken.
 func DetailColumns(states, measurements []string) []string {
-	columns := []string{ArmedColumn}
-	for _, name := range measurements {
-		columns = append(columns, name, name+".t")
+	columns := append([]string{ArmedColumn}, GoalColumns(states)...)
+	if len(measurements) == 0 {
+		return columns
 	}
-	for i := 0; len(measurements) > 0 && i < len(states); i++ {
-		columns = append(columns, states[i]+".from")
+	return slices.Concat(columns, suffixed(states, ".from"), measurements, suffixed(measurements, ".t"))
+}
+
+// GoalColumns names the columns of a log that give the goal.
+func GoalColumns(states []string) []string { return suffixed(states, ".goal") }
+
+func suffixed(names []string, suffix string) (columns []string) {
+	for _, name := range names {
+		columns = append(columns, name+suffix)
 	}
 	return columns
 }

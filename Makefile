@@ -25,7 +25,7 @@ hil: build linux-arm64 linux-armv7
 FUZZTIME ?= 30s
 fuzz:
 	set -e; grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | sed 's|/[^/]*:func | |' | while read -r package target; do \
-		echo "$$target in $$package"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+		echo "$$target in $$package"; go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$package; \
 	done
 
 # Static binaries in bin/OS-ARCH/. Only Linux gets ebbrun.

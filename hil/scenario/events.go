@@ -234,15 +234,15 @@ type timeline struct {
 	next      int64 // the first tick at which anything changes
 }
 
-// newTimeline returns one that has not begun. The plant's own params are given.
-func (s *Scenario) newTimeline(own []float64) *timeline {
+// newTimeline returns one that has not begun.
+func (s *Scenario) newTimeline() *timeline {
 	t := &timeline{effects: s.effects, reached: -1}
 	for k := range kindCount {
 		targets, _, _ := s.targets(k)
 		t.calm[k], t.now[k] = make([]float64, max(len(targets), 1)), make([]float64, max(len(targets), 1))
 	}
 	t.calm[weaken] = slices.Repeat([]float64{1}, len(t.calm[weaken]))
-	copy(t.calm[params], own)
+	t.calm[params] = slices.Repeat([]float64{math.NaN()}, len(t.calm[params])) // which Model.Impose leaves alone
 	if s.Policy != nil {
 		copy(t.calm[goal], s.Policy.Goal)
 	}
@@ -280,7 +280,7 @@ func (t *timeline) advance(n int64) bool {
 
 // checkGoals returns an error unless the policy can take every goal that the events give.
 func (s *Scenario) checkGoals() error {
-	for t := s.newTimeline(nil); s.has(goal) && t.next < math.MaxInt64; {
+	for t := s.newTimeline(); s.has(goal) && t.next < math.MaxInt64; {
 		n := t.next
 		t.advance(n)
 		if err := s.Policy.CheckGoal(t.now[goal]); err != nil {

@@ -17,8 +17,8 @@ const lag = `
 [plant]
 states = ["x"]
 inputs = ["u"]
-params = { k = 1 }
-dynamics = { x = "k*u" }
+params = { k = 1, half = "k/2" }
+dynamics = { x = "2*half*u" }
 [uncertainty]
 k = 0.2
 [limits]

@@ -38,7 +38,7 @@ func (s *Scenario) playHere(ctx context.Context, t trial) (Run, error) {
 	if g.client != nil {
 		defer g.client.Close() //nolint:errcheck // without the goodbye, silence switches the plant off
 	}
-	p := &player{stage: g, judge: s.newJudge(), timeline: s.newTimeline(t.params), n: -1, x: make([]float64, len(t.start))}
+	p := &player{stage: g, judge: s.newJudge(), timeline: s.newTimeline(), n: -1, x: make([]float64, len(t.start))}
 	g.config.Log = func([]float64) { p.stepped = true }
 	if p.tick, err = loop.NewTick(g.config); err != nil {
 		return Run{}, err

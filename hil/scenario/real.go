@@ -112,7 +112,7 @@ func (s *Scenario) conduct(ctx context.Context, pid int, start []float64) error 
 		}
 		return err
 	}
-	events := s.newTimeline(nil)
+	events := s.newTimeline()
 	for now := armed; now != nil && now.Armed; time.Sleep(pollPeriod) {
 		n, request := s.ticks(float64(now.T-armed.T)), status
 		if n > s.ticks(s.duration)+1 { // the first armed tick may have come after that status

@@ -36,6 +36,7 @@ func TestEventsAgainstClosedForms(t *testing.T) {
 		"until = 0.5, freeze = 'x'":                            0.49 * after(49),
 		"until = 0.5, dropout = ['x']":                         0.49 * after(49),
 		"goal = { x = 2 }":                                     2 - 1.01*after(99),
+		"params = { k = 5, half = 1 }":                         math.Pow(0.98, 100),
 		"stall = 49":                                           0.5 * after(50),
 		"delay = 2":                                            0, // the first command holds
 	} {

@@ -94,7 +94,7 @@ func FuzzScenario(f *testing.F) {
 			return
 		}
 		last := s.trial(s.runs.count() - 1)
-		s.newTimeline(last.params).advance(s.ticks(s.duration))
+		s.newTimeline().advance(s.ticks(s.duration))
 		s.newJudge().observe(0, last.start, s.rest)
 	})
 }

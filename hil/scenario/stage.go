@@ -152,7 +152,7 @@ func (g *stage) impose(c *conditions) {
 			p.State[i] += change
 		}
 		copy(p.Offset, c[load][copy(p.Load, c[load]):])
-		copy(p.Params[:len(g.params)], c[params])
+		g.Problem.Model.Impose(p.Params[:copy(p.Params, g.params)], func(values []float64) { copy(values, c[params]) })
 		copy(p.Gain, c[weaken])
 	}
 }

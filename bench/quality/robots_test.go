@@ -31,26 +31,33 @@ type robot struct {
 	rigText string
 }
 
-var robotPolicies = map[string]*policy.Policy{}
+var examplePolicies = map[string]*policy.Policy{}
 
-// loadRobot trains the example, unless the folder $EBB_POLICIES has NAME.policy.
+// examplePolicy trains an example, unless the folder $EBB_POLICIES has NAME.policy.
+func examplePolicy(b *testing.B, name string) *policy.Policy {
+	if dir := os.Getenv("EBB_POLICIES"); dir != "" {
+		pol, err := policy.Load(filepath.Join(dir, name+".policy"))
+		if err != nil {
+			b.Fatal(err)
+		}
+		return pol
+	}
+	if examplePolicies[name] == nil {
+		result, err := trainer.Train(b.Context(), policytest.Example(b, name), trainer.Settings{})
+		if err != nil {
+			b.Fatal(err)
+		}
+		examplePolicies[name] = result.Policy
+	}
+	return examplePolicies[name]
+}
+
 func loadRobot(b *testing.B, name string) *robot {
 	example, err := examples.Find(name)
 	if err != nil {
 		b.Fatal(err)
 	}
-	r := &robot{problem: policytest.Example(b, name), policy: robotPolicies[name], rigText: string(example.Files[1].Data)}
-	if dir := os.Getenv("EBB_POLICIES"); dir != "" {
-		if r.policy, err = policy.Load(filepath.Join(dir, name+".policy")); err != nil {
-			b.Fatal(err)
-		}
-	} else if r.policy == nil {
-		result, err := trainer.Train(b.Context(), r.problem, trainer.Settings{})
-		if err != nil {
-			b.Fatal(err)
-		}
-		r.policy, robotPolicies[name] = result.Policy, result.Policy
-	}
+	r := &robot{problem: policytest.Example(b, name), policy: examplePolicy(b, name), rigText: string(example.Files[1].Data)}
 	return r.without(b)
 }
 

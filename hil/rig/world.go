@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/ebbctl/ebbctl/hil/board"
 	"github.com/ebbctl/ebbctl/hil/driver"
 	"github.com/ebbctl/ebbctl/internal/expr"
@@ -44,7 +46,7 @@ type World struct {
 
 	actuators []driver.Actuator
 	failures  []int        // per actuator, in a row
-	commands  *expr.Scalar // (x, u, battery) -> commands
+	commands  *expr.Scalar // (x, u, battery) -> commands, and the inputs that they give within their limits
 	driving   bool
 
 	last   float64 // the time of the last Read
@@ -112,11 +114,17 @@ func (w *World) openSensors(m *mapping) (err error) {
 // compileCommands takes nil for the nominal params.
 func (w *World) compileCommands(m *mapping, params []*expr.Expr) {
 	model, commands := w.problem.Model, make([]*expr.Expr, len(m.commands))
+	delivered := make([]*expr.Expr, len(commands))
 	for i, c := range m.commands {
-		most := expr.Abs(m.deadBands[i])
-		commands[i] = expr.Add(c, expr.Min(expr.Max(expr.Scale(1/deadBandRamp, c), expr.Neg(most)), most))
+		most, limits := expr.Abs(m.deadBands[i]), w.rig.Actuators[i].Limits
+		deadBand := func(e *expr.Expr) *expr.Expr { return expr.Min(expr.Max(e, expr.Neg(most)), most) }
+		commands[i] = expr.Add(c, deadBand(expr.Scale(1/deadBandRamp, c)))
+		cut := expr.Clamp(commands[i], limits.Low, limits.High)
+		delivered[i] = expr.Select(expr.Abs(expr.Sub(cut, commands[i])), expr.Sub(cut, deadBand(cut)), c)
 	}
-	w.commands = expr.Compile([][]*expr.Expr{model.X, model.U, {m.battery}}, [][]*expr.Expr{model.Bind(commands, nil, nil, params)}).NewScalar()
+	w.commands = expr.Compile([][]*expr.Expr{model.X, model.U, {m.battery}}, [][]*expr.Expr{
+		model.Bind(commands, nil, nil, params), model.Bind(inputsFor(model, m.commands, delivered), nil, nil, params),
+	}).NewScalar()
 }
 
 func (w *World) openActuators() error {
@@ -248,6 +256,9 @@ func (w *World) Write(u []float64) error {
 	}
 	for i, command := range w.commands.Out[0] {
 		a := &w.rig.Actuators[i]
+		if applied := w.commands.Out[1]; !a.Limits.Contains(command) && !floats.HasNaN(applied) {
+			copy(u, applied) // as when the battery is too low for the input
+		}
 		if err := w.actuators[i].Set(a.Sign * a.Limits.Clamp(command)); err == nil {
 			w.failures[i] = 0
 		} else if w.failures[i]++; w.failures[i] > cmp.Or(w.rig.Limits.Failures, 2) {

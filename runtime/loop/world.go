@@ -5,7 +5,8 @@ package loop
 type World interface {
 	// Read updates the measurements for the tick that is due t seconds into the run.
 	Read(y []Measurement, t float64) error
-	// Write commands the inputs, which hold until the next Write or Halt.
+	// Write commands the inputs, which hold until the next Write or Halt. If it cannot
+	// deliver them, it changes u to what it does, for the estimator and the log.
 	Write(u []float64) error
 	// Halt switches every output off until the next Write. It may be called at any time.
 	Halt() error

@@ -60,6 +60,45 @@ func input(t *testing.T, p *policy.Policy, time float64, x ...float64) float64 {
 	return u[0]
 }
 
+func TestOneLawHoldsARangeOfGoals(t *testing.T) {
+	// Holding a speed takes u = speed·|speed|, and the slope of that drag differs from goal to goal.
+	p := mustPass(t, train(t, `
+plant = { states = ["speed"], inputs = ["u"], dynamics = { speed = "u - speed*abs(speed)" } }
+limits = { u = [0, 12] }
+start = { state = { speed = [0.5, 4] } }
+goal = { state = { speed = 2 }, range = { speed = [1, 3] }, horizon = 4, tolerance = 0.01 }
+cost = { running = "(speed - 2)^2 + u^2" }
+control = { rate = 20 }`))
+	law, err := p.NewEvaluator()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, goal := range []float64{1, 1.37, 2, 2.9, 3} {
+		at, above := []float64{0}, []float64{0}
+		law.Aim([]float64{goal})
+		law.Eval(at, 0, []float64{goal})
+		law.Eval(above, 0, []float64{goal + 1e-4})
+		// The continuous gain is √(a² + 1) − a, and sampling lowers it a little.
+		gain, want := (at[0]-above[0])/1e-4, math.Hypot(2*goal, 1)-2*goal
+		if math.Abs(at[0]-goal*goal) > 1e-6 || gain > want || gain < 0.8*want {
+			t.Errorf("at %v the input is %v, and the gain %v against %v", goal, at[0], gain, want)
+		}
+	}
+}
+
+func TestRangeIsRefusedWhereNoLawCanCoverIt(t *testing.T) {
+	ranged := strings.Replace(cart, "horizon", "range = { x = [-1, 1] }, horizon", 1)
+	for want, text := range map[string]string{
+		"only pmp can":                       ranged + `train = { method = "noise" }`,
+		"needs a time-free law":              strings.Replace(ranged, "running =", `terminal = "x^2", running =`, 1),
+		"only as far as about x = -0.5, and": strings.Replace(ranged, "u + load", "u - 2*x", 1),
+	} {
+		if _, err := trainer.Check(policytest.Problem(t, text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
 func TestSteadyLawIsRepeatableAndLinearAtTheGoal(t *testing.T) {
 	// x⁺ = x + u with the cost x² + u² has the gain 1/φ.
 	const integrator = `

@@ -1,4 +1,5 @@
-// Package embedded puts a problem into a policy, and takes it out again.
+// Package embedded puts a problem into a policy, with the ways in which its goal can
+// move, and takes it out again.
 package embedded
 
 import (

@@ -157,7 +157,9 @@ control = { rate = 10, delay = 0.25 }
 	for _, x := range []float64{1, 5, -3, 2} {
 		_ = first.Step(want, []float64{x})
 	}
-	second.TakeOver(first)
+	if err := second.TakeOver(first); err != nil {
+		t.Fatal(err)
+	}
 	if _, _ = first.Step(want, []float64{1}), second.Step(got, []float64{1}); got[0] != want[0] || got[0] == -1 {
 		t.Errorf("got %v, want %v", got, want)
 	}

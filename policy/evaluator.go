@@ -22,6 +22,7 @@ type Evaluator struct {
 
 	setPoints   []int
 	goal, shown []float64
+	moved       bool // the goal is not the policy's own
 }
 
 // NewEvaluator checks the policy and compiles its law.
@@ -120,6 +121,7 @@ func apply(name string, l *expr.Listing, in []*expr.Expr, outputs int) ([]*expr.
 // The other methods learn only its set-points, and take states from [Policy.Show].
 func (e *Evaluator) Aim(goal []float64) {
 	copy(e.goal, goal)
+	e.moved = !slices.Equal(e.goal, e.policy.Goal)
 	for k, i := range e.setPoints {
 		e.law.In[2][k] = e.policy.Moves.States[i].nearest(goal[i])
 	}
@@ -134,8 +136,10 @@ func (e *Evaluator) Within(x []float64) bool { return e.miss != nil && run(e.mis
 // Eval sets u to the bare law at state x, t seconds into a run. The slices follow
 // the order of the policy's Inputs and States.
 func (e *Evaluator) Eval(u []float64, t float64, x []float64) {
-	e.policy.Show(e.shown, x, e.goal)
-	x = e.shown
+	if e.moved {
+		e.policy.Show(e.shown, x, e.goal)
+		x = e.shown
+	}
 	if t >= e.end {
 		e.Hold(u, x, x)
 	} else {

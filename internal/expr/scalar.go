@@ -39,6 +39,8 @@ func (s *Scalar) Run() {
 			s.calls[t.second].run(s.callers[t.second], m, 1)
 		case opSinCos:
 			m[t.dst], m[t.second] = math.Sincos(sum)
+		case opLog: // in every timed law
+			m[t.dst] = math.Log(sum)
 		default:
 			m[t.dst] = ops[t.op].eval(sum, m[t.second], m[t.third])
 		}

@@ -95,8 +95,9 @@ func (l *Law) network(args Args) (features, outputs []*expr.Expr, err error) {
 		raw[i], standard[i].shift, standard[i].scale = f.Affine()
 	}
 	call := &expr.Func{In: len(net.In), Out: len(net.Out), F: func(out, in []float64) {
+		dst, in := net.In[:len(standard)], in[:len(standard)]
 		for i, s := range standard {
-			net.In[i] = float32((in[i] + s.shift) * s.scale)
+			dst[i] = float32((in[i] + s.shift) * s.scale)
 		}
 		net.Run()
 		for i, v := range net.Out {

@@ -154,8 +154,9 @@ func generate(in, out []*Expr) *code {
 
 // run makes the call on memory whose slots are stride apart.
 func (c *call) run(f *caller, memory []float64, stride int) {
+	in := f.in[:len(c.in)]
 	for k, slot := range c.in {
-		f.in[k] = memory[int(slot)*stride]
+		in[k] = memory[int(slot)*stride]
 	}
 	f.run()
 	for k, slot := range c.out {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,6 +30,9 @@ func plotCommand() *cobra.Command {
 			log, err := table.Load(args[0], table.Want{Required: append([]string{"t"}, columns...), Others: columns == nil, NonFinite: true})
 			if err != nil {
 				return err
+			}
+			if i := slices.IndexFunc(log.Columns, func(c string) bool { return strings.HasSuffix(c, ".goal") }); columns == nil && i > 0 {
+				log.Columns = log.Columns[:i] // the rest is for replay
 			}
 			var prob *problem.Problem
 			if policyPath != "" {

@@ -41,6 +41,7 @@ func (w *linkWorld) adjust(s *supervise.Settings) error {
 	s.Guards = []string{link.Silence}
 	if w.rig.path != "" {
 		s.Guards = append(s.Guards, estimate.Contradiction, rig.SensorStale)
+		s.Measurements = w.rig.measurements
 	}
 	return cli.KeepInput(s.Log, w.rig.path)
 }

@@ -39,7 +39,7 @@ func (w *rigWorld) adjust(s *supervise.Settings) error {
 	case changed("from") && !s.Arm:
 		return errors.New("--from says where the robot is when it arms: add --arm, or give it to ebbrun arm")
 	}
-	s.Guards = rig.GuardNames
+	s.Guards, s.Measurements = rig.GuardNames, w.measurements
 	return cli.KeepInput(s.Log, w.path)
 }
 
@@ -53,6 +53,14 @@ func (w *rigWorld) load(s *supervise.Setup) (*rig.Rig, error) {
 		return nil, err
 	}
 	return rig.Parse(w.path, text)
+}
+
+func (w *rigWorld) measurements(s *supervise.Setup) ([]string, error) {
+	r, err := w.load(s)
+	if err != nil {
+		return nil, err
+	}
+	return r.Measurements(s.Problem)
 }
 
 func (w *rigWorld) Secure(s *supervise.Setup) (cutoff supervise.Cutoff, err error) {

@@ -1,12 +1,17 @@
 package replay
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 
 	"github.com/ebbctl/ebbctl/hil/rig"
 	"github.com/ebbctl/ebbctl/internal/policytest"
+	"github.com/ebbctl/ebbctl/internal/table"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/control"
 	"github.com/ebbctl/ebbctl/runtime/loop"
 )
 
@@ -40,4 +45,63 @@ func FuzzLog(f *testing.F) {
 			t.Errorf("%+v: %v", result, err)
 		}
 	})
+}
+
+// The robot is armed away from 0, sent elsewhere, tripped in mid-tick and armed again,
+// with ticks missed and transfers failing on the way.
+func TestAnEventfulLogReplaysExactly(t *testing.T) {
+	check := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	p, r := policytest.Example(t, "balancer-robot"), balancerRig(t)
+	pol := policytest.LQR(t, p)
+	pol.Test.Status = policy.Passed
+	robot, err := r.Emulate(p, rig.Emulation{BusErrors: 0.02, GyroBias: 0.02, Start: []float64{1, 0.03, 0, 0}})
+	check(err)
+	world, err := robot.Open()
+	check(err)
+	enable, err := r.Enable.Open(robot.Bench.Board())
+	check(errors.Join(err, enable.On()))
+	controller, err := control.New(pol, control.Settings{})
+	check(err)
+
+	var log bytes.Buffer
+	w := table.NewWriter(&log, append(loop.Columns(p), loop.DetailColumns(pol.States, world.Measurements())...))
+	config := world.Config(controller)
+	config.Details, config.Log = true, func(row []float64) { check(w.Write(row)) }
+	tick, err := loop.NewTick(config)
+	check(err)
+	var n int64
+	var driven int
+	run := func(ticks int) {
+		for range ticks {
+			_ = tick.Step(n, 0) // one is meant to trip
+			if n += 1 + n%50/49; tick.Frame().Armed {
+				driven++
+			}
+		}
+	}
+	for _, wheel := range []float64{1, -1} {
+		robot.Carry([]float64{wheel, 0.03, 0, 0}, 0.3)
+		run(300)
+		check(tick.TryArm([]float64{wheel, 0, 0, 0}))
+		run(50)
+		check(controller.SetGoal([]float64{wheel / 2, 0, 0, 0}))
+		run(50)
+		robot.PressStop(true)
+		run(2)
+		robot.PressStop(false)
+	}
+	check(w.Flush())
+
+	for _, s := range []Settings{{Rig: r}, {}} {
+		result, err := Run("log.csv", bytes.NewReader(log.Bytes()), pol, p, s)
+		check(err)
+		if in := result.Inputs[0]; result.Ticks != driven || driven != 200 || in.Largest != 0 {
+			t.Errorf("with a filter: %v; of %d ticks, %d were compared, and differ by %v at %v s", s.Rig != nil, driven, result.Ticks, in.Largest, in.At)
+		}
+	}
 }

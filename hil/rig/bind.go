@@ -203,3 +203,19 @@ func (s *scope) actuator(table *config.Value) {
 	}
 	s.commands, s.deadBands = append(s.commands, read("command")), append(s.deadBands, read("dead_band"))
 }
+
+// Measurements returns what [World.Measurements] will. It touches no hardware.
+func (r *Rig) Measurements(p *problem.Problem) ([]string, error) {
+	m, err := r.bind(p)
+	if err != nil {
+		return nil, err
+	}
+	return m.measurements(), nil
+}
+
+func (m *mapping) measurements() (names []string) {
+	for _, c := range m.sensing.Channels {
+		names = append(names, c.Name)
+	}
+	return names
+}

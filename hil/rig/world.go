@@ -98,9 +98,7 @@ func (w *World) openSensors(m *mapping) (err error) {
 		}
 		w.sensors = append(w.sensors, sensor)
 	}
-	for _, c := range m.sensing.Channels {
-		w.names = append(w.names, c.Name)
-	}
+	w.names = m.measurements()
 	w.batteryRange = cmp.Or(r.Limits.Battery, problem.Interval{Low: 0.6 * r.Battery, High: 1.5 * r.Battery})
 	w.batteryFault = &loop.Fault{Guard: BatteryRange, Err: fmt.Errorf("the battery reads outside %.3g to %.3g V: is it flat, or its sensor's wire loose?", w.batteryRange.Low, w.batteryRange.High)}
 	if r.Stop != nil {

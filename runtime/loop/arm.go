@@ -92,6 +92,11 @@ func (k *Tick) propose(from []float64) {
 func (k *Tick) arm() {
 	if r := k.reckoner; r != nil {
 		r.Place(k.proposed)
+		for i, reckoned := range r.Reckoned() {
+			if reckoned {
+				k.from[i] = k.proposed[i]
+			}
+		}
 	}
 	k.config.Controller.Reset()
 	k.config.stillness.reset()

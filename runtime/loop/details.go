@@ -26,3 +26,28 @@ func suffixed(names []string, suffix string) (columns []string) {
 	}
 	return columns
 }
+
+// withDetails returns the log's row for a step that began with the outputs on, or off.
+func (k *Tick) withDetails(driving bool) []float64 {
+	if !k.config.Details {
+		return k.row
+	}
+	var armed float64
+	if k.frame.Armed {
+		armed = 1
+	} else if driving {
+		armed = -1
+	}
+	row := append(append(k.row, armed), k.config.Controller.Goal()...) // there is room
+	if k.config.Estimator == (direct{}) {
+		return row
+	}
+	row = append(row, k.from...)
+	for _, y := range k.frame.Y {
+		row = append(row, y.Value)
+	}
+	for _, y := range k.frame.Y {
+		row = append(row, y.Time)
+	}
+	return row
+}

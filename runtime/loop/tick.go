@@ -28,6 +28,8 @@ type Config struct {
 	// Log receives a row of [Columns] at the end of each tick, such as
 	// record.Ring.Push does. It must not allocate, block or keep the row.
 	Log func(row []float64)
+	// Details lengthens that row by the [DetailColumns].
+	Details bool
 }
 
 // LateColumn names the tick's lateness, in microseconds, in a log.
@@ -49,6 +51,7 @@ type Tick struct {
 	fault      *Fault
 	interlocks []Interlock
 	proposed   []float64 // the state that arming would begin from
+	from       []float64 // the dead-reckoned states at the last arming, and otherwise 0
 
 	// The estimator, or nil. They are found once: now and then, an assertion to an interface allocates.
 	reckoner  Reckoner
@@ -69,9 +72,10 @@ func NewTick(c Config) (*Tick, error) {
 		c.Estimator, c.Measurements = direct{}, n
 	}
 	c.Guards = append([]Guard{limitsOf(c.Problem)}, c.Guards...)
-	k := &Tick{config: c, row: make([]float64, 1+n+m+1), last: -1, proposed: make([]float64, n)}
+	k := &Tick{config: c, from: make([]float64, n), row: make([]float64, 1+n+m+1), last: -1, proposed: make([]float64, n)}
 	k.reckoner, _ = c.Estimator.(Reckoner)
 	k.canceller, _ = c.Estimator.(Canceller)
+	k.row = slices.Grow(k.row, len(DetailColumns(model.States, make([]string, c.Measurements))))
 	for _, part := range []any{c.World, c.Estimator} {
 		k.addInterlock(part)
 	}
@@ -115,12 +119,13 @@ func (k *Tick) Step(n int64, late time.Duration) (err error) {
 	}
 	k.last = n
 	f.T, f.Dt, f.Late = float64(n)/rate, float64(periods)/rate, float64(late)/1e9
+	driving := f.Armed
 	if err = k.act(periods - 1); err != nil {
 		err = k.Trip(err)
 	}
 	if k.config.Log != nil {
 		k.row[0], k.row[len(k.row)-1] = f.T, float64(late)/1e3
-		k.config.Log(k.row)
+		k.config.Log(k.withDetails(driving))
 	}
 	return err
 }

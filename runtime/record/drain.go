@@ -16,9 +16,9 @@ const drainPeriod = 20 * time.Millisecond
 // ErrBlocked means that the log's last rows could not be written in time.
 var ErrBlocked = errors.New("the file does not take the last rows")
 
-// Drain writes the ring's rows to out as CSV, on a goroutine of its own. The function
-// that it returns writes the last rows, for as long as out takes some within each span
-// of patience. It reports how many were lost in all, and the first error.
+// Drain writes the ring's rows to out as CSV, as far as there are columns, on a goroutine
+// of its own. The function that it returns writes the last rows, for as long as out takes
+// some within each span of patience. It reports how many were lost in all, and the first error.
 func Drain(out io.Writer, columns []string, ring *Ring) (stop func(patience time.Duration) (dropped int64, err error)) {
 	var (
 		stopping atomic.Bool
@@ -26,7 +26,7 @@ func Drain(out io.Writer, columns []string, ring *Ring) (stop func(patience time
 	)
 	done := make(chan error, 1)
 	lines := &lineCounter{out: out}
-	w, row := table.NewWriter(lines, columns), make([]float64, ring.width)
+	w, row := table.NewWriter(lines, columns), make([]float64, len(columns))
 	go func() {
 		for {
 			last := stopping.Load()

@@ -16,7 +16,7 @@ func (s *Settings) relax() { s.Timeout, s.Priority, s.Spin = max(s.Timeout, long
 func (t *ticker) beginLockstep(from []float64) error {
 	t.settings.relax()
 	t.memory.lockstep.Store(true)
-	if !t.settings.Arm {
+	if !t.settings.Arm || t.plant.Config.Estimator != nil { // which needs many ticks, all of them logged
 		return nil
 	}
 	t.rehearsing = true

@@ -75,7 +75,7 @@ func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err e
 		return nil, err
 	}
 	t.columns = loop.Columns(setup.Problem)
-	if t.memory, err = mapMemory(file, &t.settings, len(t.columns)); err != nil {
+	if t.memory, err = mapMemory(file, &t.settings, len(t.columns), j.Details); err != nil {
 		return nil, err
 	}
 	setup.Shared, t.supervisor.pulse = t.memory.world[:], &t.memory.supervisorPulse
@@ -84,6 +84,7 @@ func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err e
 	}
 	config := t.plant.Config
 	config.Problem, config.Controller, config.Log = setup.Problem, setup.Controller, t.memory.record
+	config.Details = j.Details > 0
 	if t.plant.Lockstep {
 		config.Log = t.recordAll
 	}

@@ -20,6 +20,7 @@ type pipe struct {
 // it, and each later one brings a policy to load.
 type job struct {
 	From     []float64 // for Settings.Arm
+	Details  int       // the log's further columns
 	Settings Settings
 	Files    map[string][]byte
 	Policy   []byte

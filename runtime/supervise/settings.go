@@ -25,6 +25,9 @@ type Settings struct {
 	// From is for Arm: where the dead-reckoned states are, by name.
 	From func(states []string) ([]float64, error) `msgpack:"-"`
 
+	// Measurements names those of the world's estimator, for the log. It is nil if there is none.
+	Measurements func(*Setup) ([]string, error) `msgpack:"-"`
+
 	Priority int           // of the tick, under SCHED_FIFO; 0 is [DefaultPriority], and below 0 asks for none
 	Core     *int          // the one that the tick stays on
 	Spin     time.Duration // see loop.Settings

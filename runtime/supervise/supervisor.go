@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -31,6 +32,7 @@ type supervisor struct {
 	notices         *notices
 	lacks           []string
 	columns, states []string
+	details         []string // the log's further columns
 
 	ordering sync.Mutex // for the command block
 	swapping sync.Mutex // for the pipe
@@ -84,7 +86,9 @@ func Run(ctx context.Context, world World, settings Settings) (*Status, error) {
 	}
 	if s.memory.lockstep.Load() {
 		s.settings.relax()
-		s.wasArmed = s.memory.armed.Load()
+		if s.wasArmed = s.memory.armed.Load(); s.wasArmed {
+			s.details = nil // the run is the one that a simulation gives, and so is its log
+		}
 	}
 	closeLog, err := s.openLog()
 	if err != nil {
@@ -132,7 +136,10 @@ func (s *supervisor) prepare(world World, file *os.File) (from []float64, err er
 	if len(s.states) > maxValues {
 		return nil, fmt.Errorf("the policy has %d states; the limit is %d", len(s.states), maxValues)
 	}
-	if s.memory, err = mapMemory(file, &s.settings, len(s.columns)); err != nil {
+	if err := s.nameDetails(); err != nil {
+		return nil, err
+	}
+	if s.memory, err = mapMemory(file, &s.settings, len(s.columns), len(s.details)); err != nil {
 		return nil, err
 	}
 	s.setup.Shared = s.memory.world[:]
@@ -145,10 +152,23 @@ func (s *supervisor) openWorld(ctx context.Context, from []float64) (err error) 
 	ctx, stop := Interruptible(ctx)
 	defer stop()
 	spare := context.AfterFunc(ctx, func() { _ = s.process.Process.Kill() }) // nothing is on yet
-	s.lacks, err = s.pipe.ask(job{Settings: s.settings, Files: s.setup.files, From: from})
+	s.lacks, err = s.pipe.ask(job{Settings: s.settings, Files: s.setup.files, From: from, Details: len(s.details)})
 	if !spare() {
 		return ctx.Err()
 	}
+	return err
+}
+
+// nameDetails adds to a log of real outputs what a replay needs.
+func (s *supervisor) nameDetails() (err error) {
+	if s.settings.Log == "" || s.settings.Simulated {
+		return nil
+	}
+	var measurements []string
+	if s.settings.Measurements != nil {
+		measurements, err = s.settings.Measurements(s.setup)
+	}
+	s.details = loop.DetailColumns(s.states, measurements)
 	return err
 }
 
@@ -162,7 +182,7 @@ func (s *supervisor) openLog() (closeLog func() (dropped int64, err error), err 
 	if err != nil {
 		return nil, err
 	}
-	stop := record.Drain(file, s.columns, s.memory.log)
+	stop := record.Drain(file, slices.Concat(s.columns, s.details), s.memory.log)
 	return func() (int64, error) {
 		dropped, err := stop(longTimeout)
 		if err = cmp.Or(err, file.Close()); err != nil {

@@ -87,7 +87,9 @@ func TestPythonGivesTheSameInputs(t *testing.T) {
 		"(sign(x)*abs(y)^0.3 + min(t, theta) - max(x, y) + atan2(y, x) + tan(x/20)*exp(-t) + v) / 9",
 		"(asin(sin(x)) - acos(cos(y)) + atan(t) + sinh(x/9)*cosh(y/9) + tanh(theta) + log(1 + x^2) - sqrt(t)) / 9")
 	unicycle.Law.Timed = true
-	policies := []*policy.Policy{complete(t), unicycle}
+	ranged := policytest.Formula(t, policytest.Example(t, "pendulum-range"), "goal_theta - theta/4 + torque")
+	ranged.Goal[0], ranged.Rest[0] = 0.2, 1
+	policies := []*policy.Policy{complete(t), unicycle, ranged}
 	for _, activation := range activations {
 		policies = append(policies, policytest.Network(t, policytest.Example(t, "pvtol"), activation, 20, 9))
 	}

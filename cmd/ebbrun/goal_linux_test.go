@@ -37,6 +37,7 @@ func TestTheGoalMovesWhileItRuns(t *testing.T) {
 	if x := float64(s.status().States[0].Value); math.Abs(x-1.5) > 0.1 {
 		t.Errorf("it has arrived at %v", x)
 	}
+	s.ebbrun(1, "refused", "goal", "v=1")
 	s.ebbrun(2, `"y" is not one of`, "goal", "y=1")
 	if r := s.stop(); r.Allocs != 0 {
 		t.Errorf("%d allocations", r.Allocs)

@@ -67,7 +67,7 @@ func (f *mover) move(i int) policy.Move {
 
 // obstruction returns the reason why a state's goal cannot be shifted or turned, if there is one.
 func (f *mover) obstruction(i int, m policy.Move) string {
-	const remedy = "; declare a goal.range for it, and train again"
+	const remedy = "; if the plant can rest at other values, declare a goal.range and train again"
 	switch {
 	case f.Model.F == nil:
 		return "without plant.dynamics, no symmetry can be checked"

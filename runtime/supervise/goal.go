@@ -1,13 +1,11 @@
 package supervise
 
 import (
-	"errors"
 	"math"
 	"slices"
 
 	"github.com/ebbctl/ebbctl/internal/suggest"
 	"github.com/ebbctl/ebbctl/policy"
-	"github.com/ebbctl/ebbctl/runtime/loop"
 	"github.com/ebbctl/ebbctl/runtime/record"
 )
 
@@ -43,19 +41,22 @@ func (c *course) describe(status *Status, pol *policy.Policy) {
 
 // setGoal changes the named entries of the goal at a tick boundary, and ends any route.
 func (s *supervisor) setGoal(changes map[string]float64) error {
-	goal := slices.Repeat([]float64{math.NaN()}, len(s.states))
+	s.ordering.Lock()
+	defer s.ordering.Unlock()
+	s.mutex.Lock()
+	pol := s.setup.Policy
+	s.mutex.Unlock()
+	goal, trial := slices.Repeat([]float64{math.NaN()}, len(s.states)), make([]float64, len(s.states))
+	copy(trial, pol.Goal)
 	for name, value := range changes {
 		i := slices.Index(s.states, name)
 		if i < 0 {
 			return suggest.Unknown("state", name, s.states)
 		}
-		goal[i] = value
+		goal[i], trial[i] = value, value
 	}
-	s.ordering.Lock()
-	defer s.ordering.Unlock()
-	err := s.order(setGoal, goal)
-	if fault, ok := errors.AsType[*loop.Fault](err); ok {
-		return fault.Err // no guard is to blame
+	if err := pol.CheckGoal(trial); err != nil { // here, since the words would be garbage in an armed loop
+		return err
 	}
-	return err
+	return s.order(setGoal, goal)
 }

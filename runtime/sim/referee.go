@@ -7,7 +7,6 @@ import (
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/plant"
 	"github.com/ebbctl/ebbctl/plant/problem"
-	"github.com/ebbctl/ebbctl/runtime/control"
 	"github.com/ebbctl/ebbctl/runtime/loop"
 )
 
@@ -34,9 +33,6 @@ func NewReferee(p *problem.Problem, w loop.World, s *plant.Stepper) *Referee {
 	s.SetHook(r.observe)
 	return r
 }
-
-// Follow has runs judged by the goal of a controller on the same goroutine, and not by the problem's.
-func (r *Referee) Follow(c *control.Controller) { r.score.measure(relative(r.score.problem, c)) }
 
 // Length returns the seconds that a run needs to be judged in full.
 func (r *Referee) Length() float64 { return r.score.holdEnd }

@@ -4,7 +4,7 @@ BUILD   := go build -trimpath -ldflags '-s -w'
 MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
 
-.PHONY: bench build test lint hil fuzz cross demo mujoco punctual clean $(TARGETS)
+.PHONY: bench build test lint manual hil fuzz cross demo mujoco punctual clean $(TARGETS)
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -14,6 +14,10 @@ test:
 
 lint:
 	set -e; for module in $(MODULES); do (cd $$module && go vet ./... && golangci-lint run --allow-serial-runners ./...); done
+
+# Run the commands that the README and docs/ show. PAGE=tutorial chooses a page.
+manual:
+	go test ./internal/endtoend -count 1 -timeout 30m -v -run 'TestCommandsRun/$(PAGE)' -every-page
 
 # The shipped scenarios, and then the ARM builds of ebbrun, under qemu-user, against a native plant.
 hil: build linux-arm64 linux-armv7

@@ -138,6 +138,26 @@ func (r *reader) readGoal() {
 		r.readTolerance(section.Need("tolerance"))
 	}
 	r.readSetPoints(section.Get("range"))
+	if r.file.Err() == nil {
+		r.p.takeAim()
+	}
+}
+
+// takeAim sets where a law steers to. At a goal on a state limit the least
+// overshoot would fail the run, so the aim is inside by up to half the tolerance.
+func (p *Problem) takeAim() {
+	g := &p.Goal
+	g.aim = slices.Clone(g.State)
+	for i, r := range g.State {
+		if r.Kind == Free || slices.ContainsFunc(g.Range, func(s SetPoint) bool { return s.State == i }) {
+			continue
+		}
+		limit := p.StateLimits[i]
+		inset := min(g.leeway(i), limit.width()/4)
+		if room := (Interval{limit.Low + inset, limit.High - inset}); !room.Contains(r.Mean) {
+			g.aim[i].Low, g.aim[i].High, g.aim[i].Mean = room.Clamp(r.Low), room.Clamp(r.High), room.Clamp(r.Mean)
+		}
+	}
 }
 
 func (r *reader) readGoalState(v *config.Value) {

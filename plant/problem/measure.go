@@ -37,12 +37,12 @@ func (p *Problem) Outputs(x []*expr.Expr) []*expr.Expr {
 	return p.Model.Bind(p.Goal.Outputs, p.Wrap(x), nil, nil)
 }
 
-// offsets returns how far x is from the goal, in the states' own units, and the tolerance of each entry.
-func (p *Problem) offsets(x []*expr.Expr) (offsets []*expr.Expr, tolerances []float64) {
+// offsets returns how far x is from the goal's surface or from the target, in the states' own units, and the tolerance of each entry.
+func (p *Problem) offsets(x []*expr.Expr, target []Range) (offsets []*expr.Expr, tolerances []float64) {
 	if p.Goal.Surface != nil {
 		return []*expr.Expr{p.at(p.Goal.Surface, x, nil)}, []float64{p.Goal.Tolerance}
 	}
-	for i, r := range p.Goal.State {
+	for i, r := range target {
 		if r.Kind == Free {
 			continue
 		}
@@ -65,11 +65,23 @@ func (g *Goal) tolerance(state int) float64 {
 	return g.Tolerance
 }
 
+// leeway is how far each state may be off its goal, all at once, within half the tolerance.
+func (g *Goal) leeway(state int) float64 {
+	share := 0.5
+	if g.Tolerances == nil {
+		share /= math.Sqrt(float64(len(g.State)))
+	}
+	return share * g.tolerance(state)
+}
+
 // GoalErrors returns the signed errors of x, each over its tolerance: one for
 // each state of the goal, which is 0 inside a target box; one for a surface;
-// none for samples.
-func (p *Problem) GoalErrors(x []*expr.Expr) []*expr.Expr {
-	errs, tolerances := p.offsets(x)
+// none for samples. They are what a law should zero, so for a goal on a state
+// limit they vanish a little inside it.
+func (p *Problem) GoalErrors(x []*expr.Expr) []*expr.Expr { return p.errorsFrom(x, p.Goal.aim) }
+
+func (p *Problem) errorsFrom(x []*expr.Expr, target []Range) []*expr.Expr {
+	errs, tolerances := p.offsets(x, target)
 	for i, e := range errs {
 		errs[i] = expr.Scale(1/tolerances[i], e)
 	}
@@ -77,9 +89,9 @@ func (p *Problem) GoalErrors(x []*expr.Expr) []*expr.Expr {
 }
 
 // Miss is at most 1 where x is within tolerance. It is the Euclidean norm of
-// GoalErrors, or their largest size if the tolerance is a table.
+// the errors over their tolerance, or their largest size if the tolerance is a table.
 func (p *Problem) Miss(x []*expr.Expr) *expr.Expr {
-	errs := p.GoalErrors(x)
+	errs := p.errorsFrom(x, p.Goal.State)
 	if p.Goal.Tolerances == nil {
 		return norm(errs)
 	}
@@ -92,7 +104,7 @@ func (p *Problem) Miss(x []*expr.Expr) *expr.Expr {
 // Distance returns the Euclidean distance from x to the goal, in the states'
 // own units. It is 0 for a goal of samples.
 func (p *Problem) Distance(x []*expr.Expr) *expr.Expr {
-	offsets, _ := p.offsets(x)
+	offsets, _ := p.offsets(x, p.Goal.State)
 	return norm(offsets)
 }
 

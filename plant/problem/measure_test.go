@@ -35,6 +35,7 @@ func TestDistanceAndMiss(t *testing.T) {
 		{nil, []float64{0, 0}, 0, 0},
 		{[]string{"0.1", "{ x = 1, speed = 2 }"}, []float64{3, -4}, 5, 3},
 		{[]string{"x = 0, ", ""}, []float64{3, -4}, 4, 40},
+		{[]string{limits, "x = [0, 9]"}, []float64{3, -4}, 5, 50},
 		{[]string{"x = 0,", "x = [1, 5],"}, []float64{2, 0}, 0, 0},
 		{[]string{"x = 0,", "x = [1, inf],"}, []float64{-2, 4}, 5, 50},
 		{append([]string{"x = 0,", `x = "pi",`}, angle...), []float64{0.5 - 3*math.Pi, 0}, 0.5, 5},

@@ -105,6 +105,7 @@ type Goal struct {
 	Tolerances []float64 // per state, +Inf if free; nil unless the file has a table
 
 	center []float64 // per state; what angles are wrapped around
+	aim    []Range   // State, drawn back from the state limits
 }
 
 // Train holds the optional settings of the trainer.

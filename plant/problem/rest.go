@@ -13,8 +13,9 @@ import (
 // every relevant state is at rest. Of several it takes the one nearest the
 // goal's center, then the one of least running cost, or else of least input.
 // If the goal's own values are not at rest, as when they are rounded, it looks
-// within half the tolerance. A goal of samples rests if the plant can rest at
-// each of a few of them; x is then that for the first.
+// within half the tolerance, and it keeps as far inside a state limit if it can.
+// A goal of samples rests if the plant can rest at each of a few of them; x is
+// then that for the first.
 //
 // If !ok, x is still a point of the goal, if it has any, and u is the
 // admissible input nearest 0.
@@ -22,17 +23,17 @@ func (p *Problem) Rest() (x, u []float64, ok bool) {
 	n := len(p.Model.X)
 	var z []float64
 	if p.Model.F != nil {
-		if z, ok = p.findRest(0, 0); !ok && p.Goal.State != nil {
-			z, ok = p.findRest(0, 0.5)
+		if z, ok = p.findRest(0, false); !ok && p.Goal.State != nil {
+			z, ok = p.findRest(0, true)
 		}
 		if last := len(p.Goal.Samples) - 1; ok && last > 0 {
-			_, middle := p.findRest(last/2, 0)
-			_, end := p.findRest(last, 0)
+			_, middle := p.findRest(last/2, false)
+			_, end := p.findRest(last, false)
 			ok = middle && end
 		}
 	}
 	if !ok {
-		s := p.newRestSearch(0, 0, nil)
+		s := p.newRestSearch(0, false, nil)
 		if z, _ = s.best(); z == nil {
 			z = s.anchor
 		}
@@ -41,7 +42,7 @@ func (p *Problem) Rest() (x, u []float64, ok bool) {
 	return z[:n:n], z[n:], ok
 }
 
-func (p *Problem) findRest(sample int, slack float64) (z []float64, ok bool) {
+func (p *Problem) findRest(sample int, slack bool) (z []float64, ok bool) {
 	var rates []*expr.Expr
 	all := p.Model.Rates(nil, nil, nil)
 	for i, relevant := range p.Relevant() {
@@ -63,9 +64,9 @@ type restSearch struct {
 	economy *objective
 }
 
-// newRestSearch takes the goal's states as known to within slack times their
-// tolerance, and a goal of samples as the sample with the given index.
-func (p *Problem) newRestSearch(sample int, slack float64, rates []*expr.Expr) *restSearch {
+// newRestSearch takes the goal's states as exact, or with slack as known to within
+// their leeway, and a goal of samples as the sample with the given index.
+func (p *Problem) newRestSearch(sample int, slack bool, rates []*expr.Expr) *restSearch {
 	m := p.Model
 	n, z := len(m.X), slices.Concat(m.X, m.U)
 	anchor, scale := p.typical()
@@ -83,15 +84,15 @@ func (p *Problem) newRestSearch(sample int, slack float64, rates []*expr.Expr) *
 			residuals = append(residuals, expr.Shift(output, -row[j]))
 		}
 	}
-	if p.Goal.Tolerances == nil {
-		slack /= math.Sqrt(float64(n))
-	}
 	aim, effort, drift := expr.Const(0), expr.Const(0), expr.Const(0)
 	for i, relevant := range append(p.Relevant(), make([]bool, len(m.U))...) {
 		unit := scale[i]
 		if i < n && p.Goal.State != nil && p.Goal.State[i].Kind != Free {
-			r, margin := p.Goal.State[i], slack*p.Goal.tolerance(i)
-			anchor[i], bounds[i] = r.Mean, Interval{r.Low - margin, r.High + margin}.within(bounds[i])
+			span := p.Goal.aim[i].interval()
+			if r, margin := p.Goal.State[i], p.Goal.leeway(i); slack {
+				span = Interval{r.Low - margin, r.High + margin}
+			}
+			anchor[i], bounds[i] = p.Goal.aim[i].Mean, span.within(bounds[i])
 			if s.aimed[i] = bounds[i].width() > 0; s.aimed[i] && bounds[i].bounded() {
 				unit = bounds[i].width()
 			}

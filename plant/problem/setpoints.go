@@ -20,10 +20,11 @@ type SetPoint struct {
 func (p *Problem) At(values []float64) *Problem {
 	moved := *p
 	g := &moved.Goal
-	g.State, g.center, g.Range = slices.Clone(g.State), slices.Clone(g.center), nil
+	g.State, g.aim, g.center, g.Range = slices.Clone(g.State), slices.Clone(g.aim), slices.Clone(g.center), nil
 	for k, s := range p.Goal.Range {
 		v := values[k]
 		g.State[s.State], g.center[s.State] = Range{Kind: Fixed, Low: v, High: v, Mean: v}, v
+		g.aim[s.State] = g.State[s.State]
 	}
 	return &moved
 }

@@ -95,7 +95,7 @@ func (s *Study) equilibrium(latched vector, slack []float64) (point, drift vecto
 	point = slices.Concat(latched, expr.Consts(s.RestInput))
 	for i, r := range s.Goal.State {
 		if r.Kind == problem.Fixed {
-			point[i] = expr.Const(r.Mean)
+			point[i] = expr.Const(s.RestState[i])
 		}
 	}
 	step := s.newtonStep(drift, slack)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"gonum.org/v1/gonum/floats"
+
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/internal/wasserstein"
@@ -31,17 +33,22 @@ type goal struct {
 
 // newGoal returns the problem's own goal, or why no feedback law can meet it.
 func newGoal(s *learn.Study) (*goal, error) {
-	if s.Goal.Samples == nil {
-		return nil, errors.New("it carries the starts onto a distribution, so it needs goal.samples, or { mean, std } in goal.state; " +
-			"for a point, a box or a surface, use the method pmp")
-	}
-	if s.GoalDimensions() == 0 {
-		return nil, errors.New("the goal's samples are all one point; give it as goal.state, with a tolerance")
+	if s.Goal.Surface != nil {
+		return nil, errors.New("it steers to goal.state or goal.samples; for a surface, use the method pmp")
 	}
 	if s.Delay >= s.Goal.Horizon {
 		return nil, errors.New("no input takes effect before the horizon; make goal.horizon longer than control.delay")
 	}
-	g := &goal{Study: s, Outputs: s.GoalOutputs(), start: expr.Vars("start", len(s.RestState)), target: expr.Vars("target", len(s.Goal.Names))}
+	g := &goal{Study: s, Outputs: s.GoalOutputs(), start: expr.Vars("start", len(s.RestState))}
+	g.target = expr.Vars("target", len(g.Values))
+	if g.point() {
+		floats.Scale(pointSpread, g.Scale)
+		g.rows = [][]float64{expr.Eval(g.Values, s.Model.X, s.RestState)}
+		return g, nil
+	}
+	if s.GoalDimensions() == 0 {
+		return nil, errors.New("the goal's samples are all one point; give it as goal.state, with a tolerance")
+	}
 	if !slices.ContainsFunc(s.Matters, s.StartVaries) {
 		return nil, errors.New("every run begins in the same state, and a feedback law takes them all to the same place; " +
 			"give start.state a range or a spread, or use start.samples")
@@ -49,6 +56,12 @@ func newGoal(s *learn.Study) (*goal, error) {
 	g.rows = slices.DeleteFunc(slices.Clone(s.Goal.Samples), g.forbids)
 	return g, nil
 }
+
+// pointSpread is the number of tolerances that stand for the spread of a goal that has none.
+const pointSpread = 10
+
+// point reports whether the goal is a state: the distribution whose every sample is the resting point.
+func (g *goal) point() bool { return g.Goal.State != nil }
 
 // forbids reports whether a sample of the goal lies past a state limit or in an obstacle.
 func (g *goal) forbids(sample []float64) bool {
@@ -110,7 +123,9 @@ func (g *goal) whole() (*goal, error) {
 		}
 		if found {
 			w.rows = append(w.rows, learn.Pick(x, g.Matters))
-		} else if lost++; lost > count/50 {
+		} else if lost++; lost > count/50 && g.point() {
+			return nil, errors.New("no state was found in the goal to steer to; use the method pmp")
+		} else if lost > count/50 {
 			return nil, fmt.Errorf("no state was found with %s, nor for many other samples of the goal; check their columns and units", g.describe(target))
 		}
 	}

@@ -158,7 +158,7 @@ func feedback(s *learn.Study) (*formula, error) {
 	l := newLinear(g)
 	equilibrium := l.equilibrium()
 	if equilibrium == nil {
-		return nil, errors.New("it steers to equilibria, but the plant cannot rest at the goal's samples; " +
+		return nil, errors.New("it steers to equilibria, but the plant cannot rest at the goal; " +
 			"use the method min-energy, or leave the speeds out of the goal")
 	}
 	n, m, size := len(s.Matters), len(s.RestInput), len(l.z)

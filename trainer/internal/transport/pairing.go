@@ -28,9 +28,9 @@ func (g *goal) newPrice(outputs vector, net *nn.Net) price {
 
 func independent(s *learn.Study) bool { return s.Train.Pairing == "independent" }
 
-// couple is match in minibatches, unless the problem asks for independent pairs.
+// couple is match in minibatches, unless the problem asks for independent pairs or there is only one target.
 func (g *goal) couple(ctx context.Context, pairs []pair, p price) error {
-	if independent(g.Study) {
+	if independent(g.Study) || len(g.rows) == 1 {
 		return ctx.Err()
 	}
 	return p.match(ctx, pairs, block)

@@ -79,6 +79,10 @@ func polish(ctx context.Context, s *learn.Session, student *learn.Student) error
 
 // setExam draws the exam, and measures the distance between two samples of the goal.
 func (p *polisher) setExam(ctx context.Context) error {
+	if p.point() { // no error is down to chance, so a fifth of the tolerance stands for it
+		p.exam, p.targets, p.examBlock, p.chance = p.session.Cases(examRuns), p.deal(examRuns, p.session.Rand), examRuns, 0.2/pointSpread
+		return nil
+	}
 	twin := *p.goal // whose pairs join two targets
 	twin.start = expr.Vars("other", len(p.target))
 	twin.Values = twin.start
@@ -97,8 +101,10 @@ func (p *polisher) setExam(ctx context.Context) error {
 }
 
 // distance matches the pairs in blocks, and returns the mean of the blocks' Wasserstein-2 distances.
-func (g *goal) distance(ctx context.Context, square *expr.Expr, pairs []pair, size int) (float64, error) {
-	err := g.newPrice(vector{square}, nil).match(ctx, pairs, size)
+func (g *goal) distance(ctx context.Context, square *expr.Expr, pairs []pair, size int) (_ float64, err error) {
+	if !g.point() {
+		err = g.newPrice(vector{square}, nil).match(ctx, pairs, size)
+	}
 	total := 0.0
 	for block := range slices.Chunk(pairs, size) {
 		total += math.Sqrt(g.mean(square, block)) * float64(len(block)) / float64(len(pairs))

@@ -23,11 +23,11 @@ type Method struct {
 // The methods.
 var (
 	MinEnergy = Method{"min-energy", "paths of least energy, because the plant is linear and controllable", minEnergy}
-	Feedback  = Method{"feedback", "the paths of a linear feedback, because the plant is linear and the samples are equilibria", feedback}
+	Feedback  = Method{"feedback", "the paths of a linear feedback, because the plant is linear and can rest at the goal", feedback}
 	Sinusoid  = Method{"sinusoid", "constant and then sinusoidal inputs, because the plant is in chained form", sinusoid}
 )
 
-const planPrefix = "a timed law u(t, x) that carries the starts onto the goal's samples, along "
+const planPrefix = "a timed law u(t, x) that carries the starts onto the goal, along "
 
 // Suited names the formula that suits a problem best, or returns "" if none does. None can follow a cost.
 func Suited(s *learn.Study) string {
@@ -86,7 +86,7 @@ func (m Method) formula(s *learn.Study) (*formula, error) {
 	}
 	miss, err := f.pilot(pairs)
 	if !(miss <= 3*nearEnough) {
-		return nil, errors.New("its paths do not reach the goal's samples: the inputs have too little effect within the horizon, " +
+		return nil, errors.New("its paths do not reach the goal: the inputs have too little effect within the horizon, " +
 			"or the samples' columns contradict each other; raise goal.horizon, or check the columns")
 	}
 	return f, err

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/policy"
 	"github.com/ebbctl/ebbctl/runtime/sim"
 	"github.com/ebbctl/ebbctl/trainer/internal/exam"
@@ -37,6 +38,9 @@ func diagnose(ctx context.Context, s *learn.Study, pol *policy.Policy, cases []s
 	if where := exam.WhereRunsFail(s, cases, outcomes); where != "" {
 		say("%s", where)
 	}
+	if count := undefinedStarts(s, failed); count > 0 {
+		say("The equations have no value at the start of %d of them. Narrow the starts, or guard the expression, as in sqrt(max(h, 0)).", count)
+	}
 	if names := unreachable(s); names != nil {
 		say("The plant is not controllable: the inputs cannot steer %s freely. Add an input, or leave that out of the goal.", strings.Join(names, ", "))
 	}
@@ -63,6 +67,20 @@ func diagnose(ctx context.Context, s *learn.Study, pol *policy.Policy, cases []s
 		lines[len(lines)-1] += fmt.Sprintf(" --goal %s=%g", pol.States[span.State], failed[0].Goal[span.State])
 	}
 	return lines, nil
+}
+
+// undefinedStarts counts the cases that begin where some rate is not finite.
+func undefinedStarts(s *learn.Study, cases []sim.Case) (count int) {
+	starts := make([][]float64, len(cases))
+	for i, c := range cases {
+		starts[i] = c.Start
+	}
+	for _, square := range s.Sample([]*expr.Expr{expr.Dot(s.Model.F, s.Model.F)}, starts)[0] {
+		if !(square < math.Inf(1)) {
+			count++
+		}
+	}
+	return count
 }
 
 // lateArrival lets failed runs go on, and returns the time by which they reach

@@ -72,11 +72,16 @@ func testJSON(t policy.Test) map[string]any {
 	}
 }
 
-func describePolicy(w io.Writer, p *policy.Policy) {
-	fmt.Fprintf(w, "name\t%s\nmethod\t%s, seed %d\nlaw\t%s\n", p.Name, p.Method, p.Seed, lawKind(&p.Law))
-	if layers, activation := p.Law.Shape(); layers != nil {
+func describeLaw(w io.Writer, law *policy.Law) {
+	fmt.Fprintf(w, "law\t%s\n", lawKind(law))
+	if layers, activation := law.Shape(); layers != nil {
 		fmt.Fprintf(w, "network\t%v, %s\n", layers, activation)
 	}
+}
+
+func describePolicy(w io.Writer, p *policy.Policy) {
+	fmt.Fprintf(w, "name\t%s\nmethod\t%s, seed %d\n", p.Name, p.Method, p.Seed)
+	describeLaw(w, &p.Law)
 	fmt.Fprintf(w, "rate\t%g Hz, delay %g s\nhorizon\t%g s, hold %g s\n", p.Rate, p.Delay, p.Horizon, p.Hold)
 	if p.Cost != "" {
 		fmt.Fprintf(w, "derived cost\t%s\n", p.Cost)
@@ -128,12 +133,16 @@ func lawKind(l *policy.Law) string {
 }
 
 func testSummary(t policy.Test) string {
+	cost := ""
+	if t.MeanCost != 0 { // some methods have no cost
+		cost = fmt.Sprintf("; mean cost %.5g", t.MeanCost)
+	}
 	switch {
 	case t.Status == policy.Untested:
 		return t.Status.String()
 	case t.W2Ratio != 0:
-		return fmt.Sprintf("%s: w2_ratio %.3g over %d runs; mean cost %.5g", t.Status, t.W2Ratio, t.Runs, t.MeanCost)
+		return fmt.Sprintf("%s: w2_ratio %.3g over %d runs%s", t.Status, t.W2Ratio, t.Runs, cost)
 	}
-	return fmt.Sprintf("%s: %d of %d runs succeeded; mean cost %.5g\nfinal distance\tmedian %.3g, 95th percentile %.3g, largest %.3g",
-		t.Status, t.Successes, t.Runs, t.MeanCost, t.MedianDistance, t.P95Distance, t.MaxDistance)
+	return fmt.Sprintf("%s: %d of %d runs succeeded%s\nfinal distance\tmedian %.3g, 95th percentile %.3g, largest %.3g",
+		t.Status, t.Successes, t.Runs, cost, t.MedianDistance, t.P95Distance, t.MaxDistance)
 }

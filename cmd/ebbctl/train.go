@@ -115,8 +115,8 @@ func trainingJSON(r *trainer.Result, output string) map[string]any {
 
 func describeTraining(w io.Writer, r *trainer.Result, output string) {
 	p := r.Policy
-	layers, activation := p.Law.Shape()
-	fmt.Fprintf(w, "policy\t%s, trained in %.1f s by %s\nlaw\t%s\nnetwork\t%v, %s\n", output, r.Elapsed.Seconds(), p.Method, lawKind(&p.Law), layers, activation)
+	fmt.Fprintf(w, "policy\t%s, trained in %.1f s by %s\n", output, r.Elapsed.Seconds(), p.Method)
+	describeLaw(w, &p.Law)
 	if p.Cost != "" {
 		fmt.Fprintf(w, "derived cost\t%s\n", p.Cost)
 	}

@@ -34,7 +34,10 @@ func train(t *testing.T, text string, changes ...string) *trainer.Result {
 	if testing.Short() {
 		t.Skip("trains a law")
 	}
-	result, err := trainer.Train(t.Context(), policytest.Problem(t, strings.NewReplacer(changes...).Replace(text)+tiny), trainer.Settings{})
+	if text = strings.NewReplacer(changes...).Replace(text); !strings.Contains(text, "train =") {
+		text += tiny
+	}
+	result, err := trainer.Train(t.Context(), policytest.Problem(t, text), trainer.Settings{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -162,15 +165,42 @@ func TestLawsForHarderForms(t *testing.T) {
 		"no cost, no limits":        {"cost = ", "# ", "limits = ", "# "},
 		"a cost on the input alone": {"(x^2 + u^2)/2", "u^2", "horizon = 8", "horizon = 12"},
 		"slew and a long delay":     {"rate = 20", "rate = 20, delay = 0.23, slew = { u = 1 }", "horizon = 8", "horizon = 12"},
+		"a goal on a state limit":   {"u = [-1, 1]", "u = [-1, 1], x = [-3, 2]", "x = 0, v = 0", "x = 2, v = 0", "horizon = 8", "horizon = 12"},
+		"a reward for distance":     {"(x^2 + u^2)/2", "u^2 - x^2", "horizon = 8", "horizon = 4"},
 		"a box to stop in":          {"(x^2 + u^2)/2", "u^2", "x = 0, v = 0", "x = [2, 3]"},
 	} {
 		t.Run(name, func(t *testing.T) { mustPass(t, train(t, cart, changes...)) })
 	}
 }
 
+// To pass x = 1 at v = 1 after 3 s, from rest at 0, the least ∫u² dt has u = 2t/9.
+func TestNegativeCostsGiveTheSameTimedLaw(t *testing.T) {
+	p := mustPass(t, train(t, cart, `(x^2 + u^2)/2"`, `u^2 - 10", terminal = "v - 50"`, "x = 0, v = 0", "x = 1, v = 1", "horizon = 8", "horizon = 3", "u = [-1, 1]", "u = [-3, 3]"))
+	if u := input(t, p, 0, 0, 0); math.Abs(u) > 0.05 {
+		t.Errorf("u = %v at the start, want 0", u)
+	}
+}
+
+// With a reward of 3 for each unit of x at 3 s, stopping from rest is cheapest with u = 3(1.5 − t)/2.
+func TestATerminalRewardIsCollected(t *testing.T) {
+	p := mustPass(t, train(t, cart, `(x^2 + u^2)/2"`, `u^2", terminal = "-3*x"`, "x = 0, v = 0", "v = 0", "horizon = 8", "horizon = 3", "u = [-1, 1]", "u = [-3, 3]"))
+	if u := input(t, p, 0, 0, 0); math.Abs(u-2.25) > 0.15 {
+		t.Errorf("u = %v at the start, want 2.25", u)
+	}
+}
+
+// The least ∫u² dt that brings a unit mass from rest at x to rest at 0 in T seconds begins with u = −6x/T².
+func TestMinEnergySteersToAPoint(t *testing.T) {
+	p := mustPass(t, train(t, cart+`train = { method = "min-energy", hidden = [8] }`, "limits = ", "# ", "cost = ", "# "))
+	if got, want := input(t, p, 0, 0.8, 0), -6*0.8/64; math.Abs(got/want-1) > 0.02 {
+		t.Errorf("u = %v, want %v", got, want)
+	}
+}
+
 func TestFailuresAreExplained(t *testing.T) {
 	for want, changes := range map[string][]string{
 		"horizon is too short":      {"horizon = 8", "horizon = 1.5"},
+		"no value at the start":     {`x = "v"`, `x = "v + 1e-3*log(x + 0.9)"`},
 		"cannot steer x":            {`x = "v"`, `x = "0"`},
 		"crossed a state limit":     {"(u + load)/mass", "u + 9*x", "x = [-1, 1], v", "x = [0.9, 1], v", "u = [-1, 1]", "u = [-1, 1], x = [-2, 2]"},
 		"input saturates":           {"(u + load)/mass", "u + 1.5*x"},

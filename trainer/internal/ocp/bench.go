@@ -79,7 +79,7 @@ func (b *bench) iterate() bool {
 			continue
 		}
 		// A dragged path is off its optimum, so drags and descents take turns.
-		s.dragging = !s.placed && (!s.dragging || -s.expected <= b.solver.Tolerance*s.cost)
+		s.dragging = !s.placed && (!s.dragging || -s.expected <= b.solver.Tolerance*math.Abs(s.cost))
 		s.iterations++
 		trying = append(trying, lane)
 	}
@@ -96,7 +96,7 @@ func (b *bench) sweepBackward(active []int) {
 		s := &b.slots[lane]
 		longest = max(longest, s.steps)
 		lanes.Copy(b.end.In[inX], b.x.at(s.steps), lane)
-		b.backward.In[inSetting][0][lane] = s.damping * s.cost / float64(max(s.steps, 1))
+		b.backward.In[inSetting][0][lane] = s.damping * math.Abs(s.cost) / float64(max(s.steps, 1))
 	}
 	b.end.Run()
 	in, out := b.backward.In, b.backward.Out
@@ -178,7 +178,9 @@ func (b *bench) sweepForward(active []int) (failed []int) {
 		still := running[:0]
 		for _, lane := range running {
 			cost[lane] += out[outCost][0][lane]
-			if cost[lane] < bound[lane] && out[outCost][1][lane] <= 0 && k+1 < b.slots[lane].longest {
+			// A path of fixed length must run to its end, where a negative cost may yet redeem it.
+			hopeful := cost[lane] < bound[lane] || b.task.Tail == nil
+			if hopeful && out[outCost][1][lane] <= 0 && k+1 < b.slots[lane].longest {
 				still = append(still, lane)
 			} else {
 				steps[lane] = k + 1
@@ -232,7 +234,8 @@ func (b *bench) begin(lane int) (bound float64) {
 		return math.Inf(1)
 	}
 	// Far above what the model foresees, the path has lost its shape, as when a robot falls.
-	return 2*(s.cost+math.Abs(change)) + math.SmallestNonzeroFloat64
+	change = math.Abs(change)
+	return (s.cost + change) + (math.Abs(s.cost) + change) + math.SmallestNonzeroFloat64
 }
 
 func (b *bench) path(lane int) *Path {

@@ -104,7 +104,7 @@ const (
 
 // finished reports that more iterations would be wasted.
 func (s *slot) finished(solver *Solver) bool {
-	converged := s.placed && s.damping <= leastDamping && -s.expected <= solver.Tolerance*s.cost
+	converged := s.placed && s.damping <= leastDamping && -s.expected <= solver.Tolerance*math.Abs(s.cost)
 	return converged || s.iterations >= solver.Iterations || s.damping > mostDamping ||
 		s.drag < leastDrag || math.IsNaN(s.cost+s.expected)
 }

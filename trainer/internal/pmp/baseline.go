@@ -88,7 +88,7 @@ func Optima(ctx context.Context, s *learn.Study, runs [][][]float64, rng *rand.R
 // coarse, and it may have reshaped the cost, so its paths are only guesses.
 func newScout(ctx context.Context, s *learn.Session, cost *expr.Expr) (*planner, error) {
 	if timed, _ := Timed(s.Study); timed {
-		d, err := newTimed(ctx, s, newModel(s.Study, cost))
+		d, err := newTimed(ctx, s, newModel(s.Study, cost), terminalCost(s.Study))
 		if err != nil {
 			return nil, err
 		}

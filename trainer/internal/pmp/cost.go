@@ -1,6 +1,7 @@
 package pmp
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strings"
@@ -59,6 +60,11 @@ func runningCost(s *learn.Study, timed bool) (cost *expr.Expr, derived string, e
 	return s.Smooth(vector{cost})[0], derived, nil
 }
 
+// terminalCost returns the problem's terminal cost, smoothed, or zero.
+func terminalCost(s *learn.Study) *expr.Expr {
+	return s.Smooth(vector{cmp.Or(s.TerminalCost(s.Model.X), expr.Const(0))})[0]
+}
+
 // centre removes the cost's value and slope at rest. A time-free law minimises
 // the cost for ever, so it would otherwise settle where that is least, not at the goal.
 func centre(s *learn.Study, cost *expr.Expr) *expr.Expr {
@@ -67,6 +73,22 @@ func centre(s *learn.Study, cost *expr.Expr) *expr.Expr {
 	at := expr.Eval(append(expr.Gradient(cost, vars), cost), vars, rest)
 	offsets := append(periodicOffsets(s, m.X), algebra.Sub(m.U, expr.Consts(s.RestInput))...)
 	return expr.Sub(expr.Shift(cost, -at[len(vars)]), expr.Dot(expr.Consts(at[:len(vars)]), offsets))
+}
+
+// repels reports whether most states cost less than the goal. To minimise such a cost for ever is never to arrive.
+func repels(s *learn.Study) bool {
+	cost := s.RunningCost(s.Model.X, s.Model.U)
+	if cost == nil {
+		return false
+	}
+	centred := expr.Substitute(vector{centre(s, s.Smooth(vector{cost})[0])}, s.Model.U, expr.Consts(s.RestInput))
+	cheaper, rounding := 0, 1e-9*typicalCost(s, cost)
+	for _, value := range s.Sample(centred, s.Probes)[0] {
+		if value < -rounding {
+			cheaper++
+		}
+	}
+	return 2*cheaper > len(s.Probes)
 }
 
 // periodicOffsets are the distances from rest, with an angle's replaced by its sine.

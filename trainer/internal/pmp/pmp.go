@@ -45,6 +45,8 @@ func Timed(s *learn.Study) (timed bool, reason string) {
 		return true, "the goal is a surface"
 	case goalIsSet(s) && s.Cost.Running != nil && !s.Cost.Running.DependsOn(s.Model.X...):
 		return true, "the goal is a box, and the cost prefers no point in it"
+	case repels(s):
+		return true, "the cost is lower away from the goal"
 	}
 	return false, "a linear law can hold the goal"
 }

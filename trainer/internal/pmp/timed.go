@@ -23,11 +23,8 @@ type timed struct {
 }
 
 // newTimed plans the pilot paths, raising the terminal weight until they end well within tolerance.
-func newTimed(ctx context.Context, s *learn.Session, m *model) (*timed, error) {
-	d := &timed{model: m, terminal: expr.Const(0), misses: m.GoalErrors(m.x)}
-	if cost := m.TerminalCost(m.x); cost != nil {
-		d.terminal = s.Smooth(vector{cost})[0]
-	}
+func newTimed(ctx context.Context, s *learn.Session, m *model, terminal *expr.Expr) (*timed, error) {
+	d := &timed{model: m, terminal: terminal, misses: m.GoalErrors(m.x)}
 	if m.CanRest && m.Goal.Hold > 0 {
 		d.misses = append(d.misses, m.Unrest(m.x)...)
 	}
@@ -181,15 +178,34 @@ func (d *timed) lesson(s *learn.Session) lesson {
 	}
 }
 
+// deficits returns how far the running and the terminal cost fall below zero on the pilot paths.
+func (d *timed) deficits() (running, terminal float64) {
+	for _, path := range d.planner.paths() {
+		steps := path.U.Len()
+		for k := range steps {
+			running = max(running, (path.ToGo[k+1]-path.ToGo[k])/d.planner.h)
+		}
+		terminal = max(terminal, -path.ToGo[steps])
+	}
+	return running, terminal
+}
+
 // trainTimed learns a timed law.
 func trainTimed(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 	cost, derived, err := runningCost(s.Study, true)
 	if err != nil {
 		return learn.Draft{}, err
 	}
-	d, err := newTimed(ctx, s, newModel(s.Study, cost))
+	d, err := newTimed(ctx, s, newModel(s.Study, cost), terminalCost(s.Study))
 	if err != nil {
 		return learn.Draft{}, err
+	}
+	// Laws are compared by the ratio of their costs, which must be positive. Over a fixed time, a constant moves no optimum.
+	if running, terminal := d.deficits(); running > 0 || terminal > 0 {
+		s.Tracef("the running cost is raised by %.3g, and the terminal cost by %.3g", running, terminal)
+		if d, err = newTimed(ctx, s, newModel(s.Study, expr.Shift(cost, running)), expr.Shift(d.terminal, terminal)); err != nil {
+			return learn.Draft{}, err
+		}
 	}
 	law, err := teach(ctx, d.planner, d.lesson(s))
 	if err == nil {

@@ -181,6 +181,11 @@ func TestNegativeCostsGiveTheSameTimedLaw(t *testing.T) {
 	}
 }
 
+// The horizon ends half-way through a tick, in which the input changes the speed by more than the tolerance.
+func TestAHorizonBetweenTicksIsMet(t *testing.T) {
+	mustPass(t, train(t, cart, "(x^2 + u^2)/2", "u^2", "x = 0, v = 0", "x = 1, v = 2", "horizon = 8", "horizon = 2.55", "rate = 20", "rate = 10", "u = [-1, 1]", "u = [-6, 6]"))
+}
+
 // With a reward of 3 for each unit of x at 3 s, stopping from rest is cheapest with u = 3(1.5 − t)/2.
 func TestATerminalRewardIsCollected(t *testing.T) {
 	p := mustPass(t, train(t, cart, `(x^2 + u^2)/2"`, `u^2", terminal = "-3*x"`, "x = 0, v = 0", "v = 0", "horizon = 8", "horizon = 3", "u = [-1, 1]", "u = [-3, 3]"))

@@ -43,6 +43,7 @@ type Loop struct {
 	state   vector // the plant, the previous input, the inputs in flight, the integrator
 	begin   float64
 	steps   int
+	judged  int // the step that ends at the horizon
 
 	sense, act, end *expr.Program
 	// The reverse of act and of sense, compiled when they are first needed.
@@ -86,6 +87,14 @@ func (st *Student) NewLoop(c Course) *Loop {
 		l.begin = s.Delay
 	}
 	l.steps = max(1, int(math.Round((c.Seconds-l.begin)/c.Step)))
+	l.judged = int(math.Round((s.Goal.Horizon-l.begin)/c.Step)) - 1
+	// A timed law is judged at the horizon itself, which may cut its last tick short.
+	last := s.OddTime(c.Seconds - l.begin)
+	cut := last > 0 && st.form.Timed && c.Step == s.Period()
+	if cut {
+		l.steps = int(math.Ceil((c.Seconds - l.begin) / c.Step))
+		l.judged = l.steps - 1
+	}
 
 	t, x, previous := expr.Var("t"), expr.Vars("x", n), expr.Vars("previous", m)
 	flight, shift := expr.Vars("flight", l.inFlight*m), expr.Vars("shift", len(c.Integral))
@@ -119,12 +128,19 @@ func (st *Student) NewLoop(c Course) *Loop {
 	wanted := expr.Substitute(st.command(outputs, c.Step), s.Args.Flat(), args)
 	u, held := l.limit(wanted, previous)
 
-	next, applied := x, held
+	earlier, applied := held, held
 	if l.inFlight > 0 {
 		queue = slices.Insert(queue, 0, held)
-		next, applied = s.Flow(f, x, queue[whole+1], actual, part), queue[whole]
+		earlier, applied = queue[whole+1], queue[whole]
 	}
-	next = s.Flow(f, next, applied, actual, c.Step-part)
+	advance := func(h float64) vector {
+		return s.Flow(f, s.Flow(f, x, earlier, actual, min(part, h)), applied, actual, h-part)
+	}
+	next := advance(c.Step)
+	if cut {
+		late, short, full := expr.Shift(t, c.Step-c.Seconds), advance(last), next
+		next = algebra.Map(n, func(i int) *expr.Expr { return expr.Select(late, short[i], full[i]) })
+	}
 	after := slices.Concat(next, u, slices.Concat(queue[:l.inFlight]...))
 	if c.Integral != nil {
 		beyond := algebra.Sub(wanted, algebra.Clamp(wanted, s.Low, s.High))

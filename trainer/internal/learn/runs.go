@@ -132,7 +132,6 @@ func (r *runner) forward(cases []Case, record bool) {
 	if r.tape, r.features = r.tape[:0], r.features[:0]; record {
 		r.tape = append(r.tape, state...)
 	}
-	judged := int(math.Round((s.Goal.Horizon-l.begin)/l.course.Step)) - 1
 	for k := 0; len(running) > 0; k++ {
 		r.setTime(k, r.sense, r.act)
 		copy(r.sense.In[inState], state)
@@ -150,7 +149,7 @@ func (r *runner) forward(cases []Case, record bool) {
 				return true
 			}
 			run.Cost += report[outCost][lane]
-			if k >= judged {
+			if k >= l.judged {
 				if run.Miss = max(run.Miss, report[outMiss][lane]); run.Miss > 1 && run.Verdict == Succeeded {
 					run.Verdict = Missed
 				}

@@ -75,6 +75,15 @@ func (s *Study) draw(count int, rng *rand.Rand) [][]float64 {
 // Period is the time between ticks.
 func (s *Study) Period() float64 { return 1 / s.Rate }
 
+// OddTime returns what is left of a time after its whole ticks, or 0 if that is only rounding.
+func (s *Study) OddTime(seconds float64) float64 {
+	ticks := seconds * s.Rate
+	if math.Abs(ticks-math.Round(ticks)) < 1e-6 {
+		return 0
+	}
+	return (ticks - math.Floor(ticks)) / s.Rate
+}
+
 // Uncertain reports whether any parameter is.
 func (s *Study) Uncertain() bool {
 	return slices.ContainsFunc(s.Uncertainty, func(share float64) bool { return share > 0 })

@@ -96,15 +96,25 @@ func (t *teacher) begin(ctx context.Context) error {
 	if t.student, err = t.session.NewStudent(t.form, usualNetwork, samples...); err != nil {
 		return err
 	}
-	t.judge = t.loop(t.cost(), learn.Course{Step: t.fine(), Nominal: true, Safe: t.safe})
-	t.marker = t.loop(t.cautious(), learn.Course{Step: t.fine(), Nominal: true, Smooth: true, Safe: t.arrived})
-	t.scout = t.loop(t.cost(), learn.Course{Step: t.coarse(), Smooth: true, Safe: t.arrived})
+	judged, scouted := t.fine(), t.coarse()
+	if t.uneven() {
+		judged, scouted = t.coarse(), t.Period()
+	}
+	t.judge = t.loop(t.cost(), learn.Course{Step: judged, Nominal: true, Safe: t.safe})
+	t.marker = t.loop(t.cautious(), learn.Course{Step: judged, Nominal: true, Smooth: true, Safe: t.arrived})
+	t.scout = t.loop(t.cost(), learn.Course{Step: scouted, Smooth: true, Safe: t.arrived})
 	return nil
 }
 
 // coarse is the step of a closed loop that is run for its cost, and fine that of one that is judged.
 func (t *teacher) coarse() float64 { return t.h / float64(t.substeps) }
 func (t *teacher) fine() float64   { return max(t.coarse()/2, t.Period()) }
+
+// uneven reports that ticks are few and that the horizon cuts the last one short.
+// Paths have equal steps, so the rounds keep to those, and polishing turns to the real ticks.
+func (t *teacher) uneven() bool {
+	return t.timed && t.ticks <= t.substeps && t.OddTime(t.Goal.Horizon-t.Delay) > 0
+}
 
 // loop closes the loop on the given course, scored as the lesson says.
 func (t *teacher) loop(cost ocp.Cost, c learn.Course) *learn.Loop {

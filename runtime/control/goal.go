@@ -55,11 +55,27 @@ func (c *Controller) Begin(goal []float64, route *Route) error {
 	return nil
 }
 
+// Abandon ends any route, and gives the marked states the policy's own goal again. It is
+// for states that are about to be counted from another origin.
+func (c *Controller) Abandon(states []bool) {
+	if !c.moved || !slices.Contains(states, true) {
+		return
+	}
+	copy(c.view, c.goal)
+	for i, own := range c.policy.Goal {
+		if states[i] {
+			c.view[i] = own
+		}
+	}
+	c.head(c.view)
+	c.moved, c.route = !slices.Equal(c.goal, c.policy.Goal), nil
+}
+
 // head makes a goal that has been checked the present one.
 func (c *Controller) head(goal []float64) {
 	if !slices.Equal(goal, c.goal) {
 		copy(c.goal, goal)
-		c.law.Aim(goal)
+		c.law.Aim(c.goal)
 		c.planned = false
 	}
 }

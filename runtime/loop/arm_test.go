@@ -4,7 +4,9 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/ebbctl/ebbctl/internal/policytest"
 	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/control"
 )
 
 // reckoner counts from wherever it was placed.
@@ -50,5 +52,39 @@ func TestTryArm(t *testing.T) {
 	expect(tick.Trip(Faultf("later", "no cause")), "later")
 	if expect(tick.Fault(), "signal"); b.motor != 0 {
 		t.Error("the motor was left on")
+	}
+}
+
+func TestADeadReckonedGoalServesOneArming(t *testing.T) {
+	p := policytest.Problem(t, `
+plant = { states = ["x"], inputs = ["u"], dynamics = { x = "u" } }
+start.state = { x = [-1, 1] }
+goal = { state = { x = 0 }, horizon = 1, tolerance = 0.1 }
+control.rate = 100`)
+	for name, c := range map[string]struct {
+		estimator Estimator
+		route     *control.Route
+		again     float64
+	}{
+		"measured":              {again: 0.5},
+		"dead-reckoned":         {estimator: &reckoner{}},
+		"dead-reckoned, routed": {estimator: &reckoner{}, route: &control.Route{Goals: [][]float64{{0.5}, {1}}}},
+	} {
+		b := &bench{}
+		controller, err := control.New(policytest.Formula(t, p, "-x"), control.Settings{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		tick, err := NewTick(Config{Problem: p, Controller: controller, World: b, Estimator: c.estimator, Measurements: 1})
+		if err = errors.Join(err, controller.Begin([]float64{0.5}, c.route), tick.Halt()); err != nil {
+			t.Fatal(err)
+		}
+		for n, want := range []float64{0.5, c.again} {
+			tick.Arm()
+			if err := tick.Step(int64(n), 0); err != nil || b.motor != want {
+				t.Errorf("%s: arming %d drives %v, want %v; %v", name, n+1, b.motor, want, err)
+			}
+			_ = tick.Trip(Faultf("test", "it fell"))
+		}
 	}
 }

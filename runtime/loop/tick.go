@@ -86,7 +86,8 @@ func NewTick(c Config) (*Tick, error) {
 	return k, nil
 }
 
-// Halt switches the outputs off until the next [Tick.Arm].
+// Halt switches the outputs off until the next [Tick.Arm]. That will count dead-reckoned
+// states from a new origin, so their goal and any route end with the outputs.
 func (k *Tick) Halt() (err error) {
 	defer func() {
 		if err != nil {
@@ -94,6 +95,9 @@ func (k *Tick) Halt() (err error) {
 		}
 	}()
 	defer catch(&err)
+	if k.frame.Armed && k.reckoner != nil {
+		defer k.config.Controller.Abandon(k.reckoner.Reckoned())
+	}
 	k.frame.Armed = false
 	clear(k.frame.U)
 	return k.config.World.Halt()

@@ -176,7 +176,7 @@ const (
 	SensorFrozen    = "sensor-frozen"
 	ActuatorFailing = "actuator-failing"
 	BatteryRange    = "battery"
-	EmergencyStop   = "emergency-stop"
+	EmergencyStop   = loop.EmergencyStop
 	Runaway         = "runaway" // only a refusal to arm
 )
 

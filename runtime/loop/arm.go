@@ -16,6 +16,9 @@ const (
 	WrongRate    = "rate"
 	NoState      = "no-state"
 
+	// EmergencyStop is for a world that has one to report, as a fault and as a refusal.
+	EmergencyStop = "emergency-stop"
+
 	// Only for [Tick.Ready].
 	NotAtStart = "start-region"
 	Moving     = "moving"

@@ -25,10 +25,14 @@ func (s *supervisor) answer(ctx context.Context, r *Request) error {
 			}
 			from[i] = value
 		}
-		if r.WhenReady {
-			return s.armWhenReady(ctx, from)
+		if !r.WhenReady {
+			return s.arm(ctx, from, false)
 		}
-		return s.arm(ctx, from, false)
+		wait, err := s.beginWait(ctx)
+		if err != nil {
+			return err
+		}
+		return s.armWhenReady(wait, from)
 	case "goal":
 		return s.setGoal(r.Goal)
 	case "disarm":
@@ -39,17 +43,21 @@ func (s *supervisor) answer(ctx context.Context, r *Request) error {
 	return suggest.Unknown("command", r.Command, []string{"status", "arm", "disarm", "goal", "swap"})
 }
 
-// greet says how a run on real outputs begins, and arms it if it was told to.
+// greet says how a run on real outputs begins, and arms it if it was told to. It comes
+// before the socket is served, so that a disarm that is waiting there ends the wait to arm.
 func (s *supervisor) greet(ctx context.Context, from []float64) {
-	s.mutex.Lock()
-	armedAtOnce := s.wasArmed
-	s.mutex.Unlock()
-	if armedAtOnce {
+	switch {
+	case s.wasArmed:
 		s.notices.printf("armed")
-	} else if !s.settings.Arm {
+	case !s.settings.Arm:
 		s.notices.printf("the outputs are off; ebbrun arm switches them on")
-	} else if err := s.armWhenReady(ctx, from); err != nil && ctx.Err() == nil && !errors.Is(err, errEnded) {
-		s.notices.printf("not arming: %v", err)
+	default:
+		wait, _ := s.beginWait(ctx) // it is the first
+		go func() {
+			if err := s.armWhenReady(wait, from); err != nil && ctx.Err() == nil && !errors.Is(err, errEnded) {
+				s.notices.printf("not arming: %v", err)
+			}
+		}()
 	}
 }
 
@@ -112,24 +120,26 @@ func (s *supervisor) arm(ctx context.Context, from []float64, heldStill bool) er
 	return nil
 }
 
-// armWhenReady waits until the robot is held still in the start region. It gives up at
-// once on a refusal that no wait can lift.
-func (s *supervisor) armWhenReady(ctx context.Context, from []float64) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+// beginWait returns the context of the one wait to arm, which [supervisor.stopWaiting] ends.
+func (s *supervisor) beginWait(ctx context.Context) (context.Context, error) {
 	s.mutex.Lock()
+	defer s.mutex.Unlock()
 	if s.waiting != nil {
-		s.mutex.Unlock()
-		return errors.New("it is already waiting to arm; ebbrun disarm ends that wait")
+		return nil, errors.New("it is already waiting to arm; ebbrun disarm ends that wait")
 	}
-	s.waiting = cancel
-	s.mutex.Unlock()
+	ctx, s.waiting = context.WithCancel(ctx)
+	return ctx, nil
+}
+
+// armWhenReady carries out that wait, until the robot is held still in the start region.
+// It gives up at once on a lasting refusal.
+func (s *supervisor) armWhenReady(ctx context.Context, from []float64) error {
 	defer func() {
 		s.mutex.Lock()
 		defer s.mutex.Unlock()
+		s.waiting()
 		s.waiting = nil
 	}()
-
 	for said := false; ; said = true {
 		err := s.arm(ctx, from, true)
 		if ctx.Err() != nil && err != nil {
@@ -145,8 +155,8 @@ func (s *supervisor) armWhenReady(ctx context.Context, from []float64) error {
 	}
 }
 
-// lasting names the refusals that waiting does not lift.
-var lasting = []string{loop.AlreadyArmed, loop.BadPolicy, loop.WrongRate}
+// lasting names the refusals that end a wait. Releasing an emergency stop must not start the motors.
+var lasting = []string{loop.AlreadyArmed, loop.BadPolicy, loop.WrongRate, loop.EmergencyStop}
 
 func (s *supervisor) stopWaiting() {
 	s.mutex.Lock()

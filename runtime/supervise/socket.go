@@ -169,6 +169,9 @@ func (s *supervisor) converse(ctx context.Context, conn net.Conn) {
 	if errors.Is(err, io.EOF) {
 		return // it only looked whether we live
 	}
+	if err == nil && r.Command == "arm" {
+		_, err = io.WriteString(conn, " ") // fails if the client gave up before we came to it
+	}
 	if err == nil {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()

@@ -3,13 +3,18 @@ package supervise
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
+	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/ebbctl/ebbctl/internal/policytest"
+	"github.com/ebbctl/ebbctl/policy"
+	"github.com/ebbctl/ebbctl/runtime/loop"
 	"github.com/ebbctl/ebbctl/runtime/sim"
 )
 
@@ -28,12 +33,16 @@ func TestMain(m *testing.M) {
 // cart is a simulation that starts at 1. It never opens if the supervisor says so.
 type cart struct {
 	neverOpens bool
+	stopped    bool
 	cutoff     Cutoff
 }
 
 func (c cart) Secure(s *Setup) (Cutoff, error) {
 	if c.neverOpens {
 		s.Shared[0] = 1
+	}
+	if c.stopped {
+		s.Shared[1] = 1
 	}
 	return c.cutoff, nil
 }
@@ -43,18 +52,23 @@ func (cart) Open(s *Setup) (plant Plant, err error) {
 		time.Sleep(time.Hour)
 	}
 	plant.Config.World, err = sim.NewWorld(s.Problem, s.Controller.Rate(), s.Policy.Rest, sim.Case{Start: []float64{1}})
+	if s.Shared[1] == 1 {
+		plant.Config.World = stopped{plant.Config.World}
+	}
 	return plant, err
 }
 
 func cartSettings(t *testing.T) Settings {
 	t.Setenv(FolderVariable, t.TempDir())
 	s := Settings{Policy: filepath.Join(t.TempDir(), "p"), Simulated: true, Priority: -1, Timeout: time.Minute, Duration: 200 * time.Millisecond}
-	if err := policytest.Formula(t, policytest.Problem(t, `
+	p := policytest.Formula(t, policytest.Problem(t, `
 plant = { states = ["x"], inputs = ["u"], dynamics = { x = "u" } }
 start.state = { x = 1 }
 goal = { state = { x = 0 }, horizon = 5, tolerance = 0.01 }
 control.rate = 100
-`), "2").Save(s.Policy); err != nil {
+`), "2")
+	p.Test.Status = policy.Passed
+	if err := p.Save(s.Policy); err != nil {
 		t.Fatal(err)
 	}
 	return s
@@ -93,5 +107,62 @@ func TestAPauseOfTheWholeMachineIsNoSilence(t *testing.T) {
 	}
 	if l.listen(now) < strictTimeout {
 		t.Error("a real silence does not")
+	}
+}
+
+// stopped is a world whose emergency stop is pressed.
+type stopped struct{ loop.World }
+
+func (stopped) Blocks() *loop.Fault {
+	return &loop.Fault{Guard: loop.EmergencyStop, Err: errors.New("pressed")}
+}
+
+// begin runs a cart as if it were real, until the test ends. It returns the socket, once that exists.
+func begin(t *testing.T, c cart) string {
+	s, ended := cartSettings(t), make(chan struct{})
+	s.Simulated, s.Duration = false, 0
+	go func() {
+		defer close(ended)
+		_, _ = Run(t.Context(), c, s)
+	}()
+	t.Cleanup(func() { <-ended })
+	for {
+		if sockets, err := Find(); err == nil {
+			return sockets[0]
+		}
+		select {
+		case <-ended:
+			t.Fatal("the run has ended")
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+func TestAnEmergencyStopEndsTheWaitToArm(t *testing.T) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	status, err := Ask(ctx, begin(t, cart{stopped: true}), Request{Command: "arm", WhenReady: true})
+	if err == nil || err.Error() != "emergency-stop: pressed" || status.Waiting {
+		t.Errorf("got %+v, %v", status, err)
+	}
+}
+
+func TestARequestToArmLapsesWithItsClient(t *testing.T) {
+	ours, theirs := net.Pipe()
+	go func() {
+		_, _ = io.WriteString(theirs, `{"command": "arm"}`)
+		_ = theirs.Close()
+	}()
+	s := &supervisor{settings: cartSettings(t), process: &exec.Cmd{Process: new(os.Process)}, over: make(chan struct{})}
+	close(s.over)
+	file, err := os.Create(filepath.Join(t.TempDir(), "shared"))
+	if err == nil {
+		_, err = s.prepare(cart{}, file)
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if s.converse(t.Context(), ours); s.memory.order.posted.Load() != 0 {
+		t.Error("the request reached the loop")
 	}
 }

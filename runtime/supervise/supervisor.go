@@ -213,13 +213,13 @@ func (s *supervisor) supervise(ctx context.Context, from []float64) (signal stri
 	go s.watch(watching)
 	<-watching
 	_ = s.pipe.send(job{}) // if the loop has died, the watch says so
-	if s.socket != nil {
-		go s.serve(ctx)
-	}
 	go s.tellSystemd(ctx)
 	if !s.settings.Simulated {
 		go s.reportTrips(ctx)
-		go s.greet(ctx, from)
+		s.greet(ctx, from)
+	}
+	if s.socket != nil {
+		go s.serve(ctx)
 	}
 	select {
 	case arrived := <-signals:

@@ -122,7 +122,7 @@ func (s *supervisor) collectTrip() *Trip {
 }
 
 func (s *supervisor) reportTrips(ctx context.Context) {
-	for sleep(ctx, 50*time.Millisecond) {
+	for range every(ctx, 50*time.Millisecond) {
 		_ = s.collectTrip() // which announces it
 	}
 }

@@ -166,3 +166,16 @@ func TestARequestToArmLapsesWithItsClient(t *testing.T) {
 		t.Error("the request reached the loop")
 	}
 }
+
+func TestWaitingMakesNoGarbage(t *testing.T) {
+	if allocs := testing.AllocsPerRun(3, func() {
+		left := 200
+		for range every(t.Context(), time.Microsecond) {
+			if left--; left == 0 {
+				break
+			}
+		}
+	}); allocs > 20 {
+		t.Errorf("%v allocations in 200 periods", allocs)
+	}
+}

@@ -3,6 +3,7 @@ package supervise
 import (
 	"context"
 	"fmt"
+	"iter"
 	"runtime"
 	"sync"
 	"time"
@@ -120,14 +121,38 @@ func (s *supervisor) watch(watching chan<- struct{}) {
 // tellSystemd says when the first tick has run, and feeds the watchdog only while more follow.
 func (s *supervisor) tellSystemd(ctx context.Context) {
 	limit, _ := daemon.SdWatchdogEnabled(false) // 0 without one
-	message, period, ticks := daemon.SdNotifyReady, 20*time.Millisecond, int64(0)
-	for sleep(ctx, period) {
+	for range every(ctx, 20*time.Millisecond) {
+		if s.memory.stats.Ticks > 0 {
+			_, _ = daemon.SdNotify(false, daemon.SdNotifyReady) // systemd acts on a message that is missing
+			break
+		}
+	}
+	if limit == 0 {
+		return
+	}
+	var ticks int64
+	for range every(ctx, limit/4) {
 		if now := s.memory.stats.Ticks; now != ticks {
-			_, _ = daemon.SdNotify(false, message) // systemd acts on a message that is missing
-			if limit == 0 {
+			_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog)
+			ticks = now
+		}
+	}
+}
+
+// every yields once a period, until ctx ends. Its one timer makes no garbage meanwhile.
+func every(ctx context.Context, period time.Duration) iter.Seq[time.Time] {
+	return func(yield func(time.Time) bool) {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
 				return
+			case now := <-ticker.C:
+				if !yield(now) {
+					return
+				}
 			}
-			message, period, ticks = daemon.SdNotifyWatchdog, limit/4, now
 		}
 	}
 }

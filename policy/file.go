@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -46,10 +47,23 @@ func Load(path string) (*Policy, error) {
 	return p, nil
 }
 
-// Read reads a policy file, verifies its checksum, and replays its input-output
-// pairs on this machine.
+// Read is [Parse] for a stream. It stops early on what is no policy file.
 func Read(r io.Reader) (*Policy, error) {
-	body, err := unseal(r)
+	head, err := io.ReadAll(io.LimitReader(r, int64(len(magic))+1))
+	if err = cmp.Or(err, checkHead(head)); err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(head), r), maxBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	return Parse(data)
+}
+
+// Parse decodes a policy file, verifies its checksum, and replays its input-output
+// pairs on this machine.
+func Parse(data []byte) (*Policy, error) {
+	body, err := unseal(data)
 	if err != nil {
 		return nil, err
 	}
@@ -118,27 +132,28 @@ func seal(body []byte) []byte {
 	return append(data, sum[:]...)
 }
 
-// unseal checks the header and the checksum, and returns what lies between them.
-func unseal(r io.Reader) ([]byte, error) {
-	head, err := io.ReadAll(io.LimitReader(r, int64(len(magic))+1))
+// checkHead looks at the format and its version, as far as data goes.
+func checkHead(data []byte) error {
 	switch {
-	case err != nil:
-		return nil, err
-	case len(head) == 0:
-		return nil, errors.New("the policy file is empty")
-	case !bytes.HasPrefix([]byte(magic), head[:min(len(head), len(magic))]):
-		return nil, errors.New("not a policy file; ebbctl train makes one from a problem file")
-	case len(head) > len(magic) && head[len(magic)] > Version:
-		return nil, fmt.Errorf("the policy file has the newer format version %d, and this program reads version %d; update the program", head[len(magic)], Version)
+	case len(data) == 0:
+		return errors.New("the policy file is empty")
+	case !bytes.HasPrefix([]byte(magic), data[:min(len(data), len(magic))]):
+		return errors.New("not a policy file; ebbctl train makes one from a problem file")
+	case len(data) > len(magic) && data[len(magic)] > Version:
+		return fmt.Errorf("the policy file has the newer format version %d, and this program reads version %d; update the program", data[len(magic)], Version)
 	}
-	data, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(head), r), maxBytes+1))
-	if err != nil {
+	return nil
+}
+
+// unseal checks the header and the checksum, and returns what lies between them.
+func unseal(data []byte) ([]byte, error) {
+	if err := checkHead(data); err != nil {
 		return nil, err
 	}
 	if len(data) > maxBytes {
 		return nil, fmt.Errorf("the policy file is larger than %d MiB", maxBytes>>20)
 	}
-	start, end := len(head)+len(policyKey), bytes.LastIndex(data, []byte(sumKey))
+	start, end := len(magic)+1+len(policyKey), bytes.LastIndex(data, []byte(sumKey))
 	signed := end + len(sumKey)
 	if end < start || len(data) < signed+sha256.Size {
 		return nil, fmt.Errorf("the policy file is truncated after %d bytes; copy it again", len(data))

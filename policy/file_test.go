@@ -43,7 +43,7 @@ func encode(t testing.TB, p *policy.Policy) []byte {
 
 func body(t testing.TB, p *policy.Policy) []byte {
 	t.Helper()
-	data, err := policy.Unseal(bytes.NewReader(encode(t, p)))
+	data, err := policy.Unseal(encode(t, p))
 	if err != nil {
 		t.Fatal(err)
 	}

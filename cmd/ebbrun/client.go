@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -146,7 +145,7 @@ func swapCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if _, err := policy.Read(bytes.NewReader(file)); err != nil {
+		if _, err := policy.Parse(file); err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}
 		status, err := c.ask(cmd.Context(), supervise.Request{Command: "swap", Policy: file})

@@ -1,9 +1,9 @@
 package supervise
 
 import (
-	"encoding/binary"
+	"bufio"
+	"cmp"
 	"errors"
-	"io"
 	"os"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -12,9 +12,12 @@ import (
 // pipe carries what is too large or too rare for the shared memory. The tick never
 // touches it.
 type pipe struct {
-	file   *os.File
-	length [4]byte
+	file *os.File
+	in   *bufio.Reader
+	out  *bufio.Writer
 }
+
+func newPipe(file *os.File) *pipe { return &pipe{file, bufio.NewReader(file), bufio.NewWriter(file)} }
 
 // job is a message to the loop process. The first describes the run, the second starts
 // it, and each later one brings a policy to load.
@@ -52,31 +55,13 @@ func (p *pipe) ask(j job) (lacks []string, err error) {
 }
 
 func (p *pipe) send(message any) error {
-	data, err := msgpack.Marshal(message)
-	if err == nil {
-		_, err = p.file.Write(append(binary.NativeEndian.AppendUint32(nil, uint32(len(data))), data...))
-	}
-	return err
+	return cmp.Or(msgpack.NewEncoder(p.out).Encode(message), p.out.Flush())
 }
 
-func (p *pipe) receive(message any) error {
-	if err := p.await(); err != nil {
-		return err
-	}
-	return p.read(message)
-}
+func (p *pipe) receive(message any) error { return msgpack.NewDecoder(p.in).Decode(message) }
 
 // await returns when a message begins. It does not allocate.
 func (p *pipe) await() error {
-	_, err := io.ReadFull(p.file, p.length[:])
+	_, err := p.in.Peek(1)
 	return err
-}
-
-// read takes the message that has begun.
-func (p *pipe) read(message any) error {
-	data := make([]byte, binary.NativeEndian.Uint32(p.length[:]))
-	if _, err := io.ReadFull(p.file, data); err != nil {
-		return err
-	}
-	return msgpack.Unmarshal(data, message)
 }

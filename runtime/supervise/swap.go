@@ -55,7 +55,7 @@ func (t *ticker) loadPolicies(started chan<- struct{}) {
 
 func (t *ticker) loadPolicy() error {
 	var j job
-	if err := t.pipe.read(&j); err != nil {
+	if err := t.pipe.receive(&j); err != nil {
 		return err
 	}
 	next := new(Setup)

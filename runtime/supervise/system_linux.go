@@ -50,7 +50,7 @@ func spawn() (*exec.Cmd, *os.File, *pipe, error) {
 	if err != nil {
 		return nil, nil, nil, errors.Join(err, shared.Close(), ours.Close())
 	}
-	return cmd, shared, &pipe{file: ours}, nil
+	return cmd, shared, newPipe(ours), nil
 }
 
 // emulated returns the command that the kernel ran to start this process. If the kernel
@@ -66,7 +66,7 @@ func emulated(self string) (path string, args []string) {
 // inherited returns the loop process's side of what spawn made.
 func inherited() (*os.File, *pipe) {
 	signal.Ignore(unix.SIGTTOU) // so that it may write to the terminal from its own group
-	return os.NewFile(3, "shared memory"), &pipe{file: os.NewFile(4, "pipe")}
+	return os.NewFile(3, "shared memory"), newPipe(os.NewFile(4, "pipe"))
 }
 
 func mapFile(file *os.File, size int) ([]byte, error) {

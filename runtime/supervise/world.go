@@ -93,11 +93,15 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close() //nolint:errcheck // only read
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
-	if len(data) > maxFileBytes {
+	var data bytes.Buffer
+	if info, err := f.Stat(); err == nil { // growing step by step would take milliseconds
+		data.Grow(int(min(info.Size(), maxFileBytes)) + bytes.MinRead)
+	}
+	_, err = data.ReadFrom(io.LimitReader(f, maxFileBytes+1))
+	if data.Len() > maxFileBytes {
 		return nil, fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
 	}
-	return data, err
+	return data.Bytes(), err
 }
 
 // load reads the policy at path, for the given rate or else its own.
@@ -113,7 +117,7 @@ func (s *Setup) load(path string, rate float64) error {
 }
 
 func (s *Setup) decode(data []byte, rate float64) (err error) {
-	if s.Policy, err = policy.Read(bytes.NewReader(data)); err != nil {
+	if s.Policy, err = policy.Parse(data); err != nil {
 		return err
 	}
 	if s.Problem, err = embedded.Problem(s.Policy); err != nil {

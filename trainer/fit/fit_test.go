@@ -158,11 +158,11 @@ func TestLogsOfOtherShapesGiveTheSameValues(t *testing.T) {
 			}
 			return c
 		}},
-		"held while disarmed": {header: "t,theta,omega,torque,late_us", warning: "log.csv:2: the outputs are off", edit: func(row int, c []string) []string {
+		"held while disarmed": {header: "t,theta,omega,torque,armed", warning: "log.csv:2: the outputs are off", edit: func(row int, c []string) []string {
 			if row < 400 {
-				return []string{c[0], "1", "0", "0", "3"}
+				return []string{c[0], "1", "0", "0", "0"}
 			}
-			return append(c, "3")
+			return append(c, "1")
 		}},
 		"a sensor of two states": {header: "clock,theta,tip,u", columns: fit.Columns{"t": "clock", "tip": "tip", "torque": "u"}, edit: func(_ int, c []string) []string {
 			return []string{fmt.Sprint(1e6 + number(c[0])), c[1], fmt.Sprint(2*number(c[2]) + number(c[1])), c[3]}

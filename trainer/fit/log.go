@@ -76,7 +76,7 @@ func ReadLog(name string, src io.Reader, p *problem.Problem, columns Columns) (*
 	if err := l.checkTime(rows, p); err != nil {
 		return nil, err
 	}
-	l.split(rows, l.disarmed(rows, p))
+	l.split(rows, l.disarmed(rows, columns))
 	return l, nil
 }
 
@@ -116,8 +116,8 @@ func (c Columns) complete(p *problem.Problem) (Columns, table.Want, error) {
 		}
 		all[name], holder[column] = column, name
 	}
-	if holder[loop.LateColumn] == "" {
-		want.Optional = append(want.Optional, loop.LateColumn)
+	if holder[loop.ArmedColumn] == "" {
+		want.Optional = append(want.Optional, loop.ArmedColumn)
 	}
 	return all, want, nil
 }
@@ -183,18 +183,15 @@ func (l *Log) split(rows *table.Table, off []bool) {
 	}
 }
 
-// disarmed marks the rows of the loop's own logs in which the outputs were off, when a robot
-// may be held or lie on the floor, and its motors coast. Every input is exactly 0 there. Where
-// that is also what saturation gives, only the rows before the first drive are sure.
-// A log with no other rows is an experiment in free motion.
-func (l *Log) disarmed(rows *table.Table, p *problem.Problem) []bool {
+// disarmed marks the rows of a robot's log in which the outputs were off, when it may be held
+// or lie on the floor, and its motors coast. A log with no other rows is an experiment in free motion.
+func (l *Log) disarmed(rows *table.Table, columns Columns) []bool {
 	off := make([]bool, len(l.t))
-	if !slices.Contains(rows.Columns, loop.LateColumn) {
+	if slices.Contains(slices.Collect(maps.Values(columns)), loop.ArmedColumn) { // it holds something else
 		return off
 	}
-	telling := slices.ContainsFunc(p.InputLimits, func(limit problem.Interval) bool { return limit.Low != 0 && limit.High != 0 })
-	for i := range off {
-		off[i] = (telling || i == 0 || off[i-1]) && !slices.ContainsFunc(l.inputs, func(u []float64) bool { return u[i] != 0 })
+	for i, armed := range rows.Column(loop.ArmedColumn) {
+		off[i] = !(armed > 0)
 	}
 	if !slices.Contains(off, false) {
 		clear(off)

@@ -74,6 +74,8 @@ func Pin(core int) error {
 // With MCL_FUTURE, Go would crash when its heap grew past RLIMIT_MEMLOCK. Without
 // MCL_ONFAULT, tens of megabytes that Go only reserves would become resident.
 func LockMemory() error {
+	// The kernel would later merge pages into huge ones, which stalls the process and adds megabytes.
+	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0) // only an emulator refuses
 	if err := unix.Mlockall(unix.MCL_CURRENT | unix.MCL_ONFAULT); err != nil {
 		return fmt.Errorf("locked memory (%w): allow memlock unlimited in /etc/security/limits.conf, or use the systemd unit", err)
 	}

@@ -19,6 +19,7 @@ var ErrBlocked = errors.New("the file does not take the last rows")
 // Drain writes the ring's rows to out as CSV, as far as there are columns, on a goroutine
 // of its own. The function that it returns writes the last rows, for as long as out takes
 // some within each span of patience. It reports how many were lost in all, and the first error.
+// A file must be empty at first. If its disk fills, it ends with a whole row.
 func Drain(out io.Writer, columns []string, ring *Ring) (stop func(patience time.Duration) (dropped int64, err error)) {
 	var (
 		stopping atomic.Bool
@@ -53,6 +54,8 @@ func Drain(out io.Writer, columns []string, ring *Ring) (stop func(patience time
 type lineCounter struct {
 	out   io.Writer
 	count atomic.Int64
+
+	size, whole int64 // the bytes that it has taken, and those up to the end of the last line
 }
 
 // Write hands over pieces that a pipe takes entirely or not at all,
@@ -62,7 +65,14 @@ func (c *lineCounter) Write(p []byte) (written int, err error) {
 	for piece := range slices.Chunk(p, pipeBuffer) {
 		n, err := c.out.Write(piece)
 		c.count.Add(int64(bytes.Count(piece[:n], []byte{'\n'})))
+		if end := bytes.LastIndexByte(piece[:n], '\n'); end >= 0 {
+			c.whole = c.size + int64(end) + 1
+		}
+		c.size += int64(n)
 		if written += n; err != nil {
+			if file, ok := c.out.(interface{ Truncate(size int64) error }); ok {
+				_ = file.Truncate(c.whole) // half a row would read as other numbers; a device refuses
+			}
 			return written, err
 		}
 	}

@@ -129,3 +129,29 @@ func TestHistoryKeepsTheNewestRows(t *testing.T) {
 		t.Errorf("from earlier marks: got %s", got)
 	}
 }
+
+// file is a [disk] that keeps what it takes.
+type file struct {
+	space disk
+	text  []byte
+}
+
+func (f *file) Write(p []byte) (int, error) {
+	n, err := f.space.Write(p)
+	f.text = append(f.text, p[:n]...)
+	return n, err
+}
+
+func (f *file) Truncate(size int64) error {
+	f.text = f.text[:size]
+	return nil
+}
+
+func TestAFullDiskLeavesNoHalfRow(t *testing.T) {
+	ring, out := open(t, make([]byte, RingSize(1, 8)), 1), &file{space: disk(len("t\n125\n12"))}
+	ring.Push([]float64{125})
+	ring.Push([]float64{125})
+	if dropped, err := Drain(out, []string{"t"}, ring)(time.Minute); dropped != 1 || !errors.Is(err, errFull) || string(out.text) != "t\n125\n" {
+		t.Errorf("got %q, %d, %v", out.text, dropped, err)
+	}
+}

@@ -172,8 +172,8 @@ func (s *supervisor) nameDetails() (err error) {
 	return err
 }
 
-// openLog starts the log, if one is named. The file grows in place, so that a power cut
-// leaves the rows before it.
+// openLog starts the log, if one is named. The file grows in place, and goes to the disk
+// each second, because robots are switched off by cutting the power.
 func (s *supervisor) openLog() (closeLog func() (dropped int64, err error), err error) {
 	if s.settings.Log == "" {
 		return func() (int64, error) { return 0, nil }, nil
@@ -183,7 +183,14 @@ func (s *supervisor) openLog() (closeLog func() (dropped int64, err error), err 
 		return nil, err
 	}
 	stop := record.Drain(file, slices.Concat(s.columns, s.details), s.memory.log)
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		for range every(ctx, time.Second) {
+			_ = file.Sync() // a pipe refuses, and a failing disk fails the writes too
+		}
+	}()
 	return func() (int64, error) {
+		defer cancel()
 		dropped, err := stop(longTimeout)
 		if err = cmp.Or(err, file.Close()); err != nil {
 			err = fmt.Errorf("the log is incomplete: %w", err)

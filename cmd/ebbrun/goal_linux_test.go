@@ -39,9 +39,7 @@ func TestTheGoalMovesWhileItRuns(t *testing.T) {
 	}
 	s.ebbrun(1, "refused", "goal", "v=1")
 	s.ebbrun(2, `"y" is not one of`, "goal", "y=1")
-	if r := s.stop(); r.Allocs != 0 {
-		t.Errorf("%d allocations", r.Allocs)
-	}
+	s.stop()
 }
 
 func TestARefusedGoalLeavesTheOldOne(t *testing.T) {
@@ -51,7 +49,10 @@ func TestARefusedGoalLeavesTheOldOne(t *testing.T) {
 	s.start(s.command("ebbrun", "run", "rail.policy", "--sim", "--json", "--goal", "x=900"))
 	s.ebbrun(1, "refused: the goal of v cannot move", "goal", "x=1,v=1")
 	s.ebbrun(0, "x=900", "status")
+	s.ebbrun(0, "x=800", "goal", "x=800")
 	s.ebbrun(0, "disarmed", "disarm")
 	s.ebbrun(1, "will not arrive", "goal", "--wait")
-	s.stop()
+	if r := s.stop(); r.Allocs != 0 {
+		t.Errorf("%d allocations", r.Allocs)
+	}
 }

@@ -110,12 +110,14 @@ func TestRealTimeOverALossyLink(t *testing.T) {
 			url, stop := l.serve(url, 0.1, link.ServerSettings{Faults: &link.Faults{Loss: 0.05}}, nil)
 			report, status, messages := l.run(url, "--arm", "--duration", "3s")
 			runs := stop()
-			if report.Missed > report.Ticks/10 {
+			if status == 0 && len(runs) == 1 && !math.IsInf(runs[0].Settled, 0) && report.Link.Lost > 0 {
+				return
+			}
+			// The plant has no priority, so it can stall alone. It then sends fewer samples.
+			if c := report.Link; c != nil && c.Received > 0 && min(report.Ticks, c.Received+c.Lost) < 290 {
 				t.Skip("this machine is too busy to keep real time")
 			}
-			if status != 0 || len(runs) != 1 || math.IsInf(runs[0].Settled, 0) || report.Link.Lost == 0 {
-				t.Errorf("status %d, with the runs %+v and %v\n%s", status, runs, report.Link, messages)
-			}
+			t.Errorf("status %d, with the runs %+v and %v\n%s", status, runs, report.Link, messages)
 		})
 	}
 }

@@ -37,7 +37,7 @@ func safeCommand() *cobra.Command {
 		_, disarmErr := disarmAll(cmd.Context(), sockets)
 		switch err := errors.Join(switchOff(), findErr, disarmErr); {
 		case loadErr != nil:
-			return err
+			return fmt.Errorf("the outputs may still be on: %w", err)
 		case err != nil:
 			return cli.Failed("the outputs may still be on: %w", err)
 		}

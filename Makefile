@@ -4,7 +4,7 @@ BUILD   := go build -trimpath -ldflags '-s -w'
 MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
 
-.PHONY: bench build test lint manual hil fuzz cross demo mujoco punctual clean $(TARGETS)
+.PHONY: gallery bench build test lint manual hil fuzz cross demo mujoco punctual clean $(TARGETS)
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -68,6 +68,11 @@ punctual: build
 # Race other libraries on the same work. ARGS='-rows law' chooses rows; see docs/performance.md.
 bench: build
 	$(MAKE) -s -C bench/peers
+
+# Retrain the paper's experiments, and redraw its figures.
+gallery:
+	mkdir -p docs/gallery
+	go run ./examples/gallery examples/problems docs/gallery
 
 clean:
 	rm -rf bin out

@@ -124,6 +124,7 @@ func (r *runner) anchor(data nn.Data, weight float64, rng *rand.Rand) {
 // Score sums up a set of runs.
 type Score struct {
 	Runs, Failures int
+	Late           int     // the failures that end near the goal
 	Cost           float64 // the mean, in which no run counts for more than ten typical ones
 	Miss           float64 // the 95th percentile
 }
@@ -135,6 +136,9 @@ func ScoreOf(runs []Run) Score {
 	for i, run := range runs {
 		if costs[i], misses[i] = run.Cost, run.Miss; run.Verdict != Succeeded {
 			score.Failures++
+		}
+		if run.Verdict == Missed && run.Miss < 10 {
+			score.Late++
 		}
 	}
 	most := 10 * Quantile(0.9, costs)

@@ -115,7 +115,7 @@ func (m *model) bounds(h float64) (low, high vector) {
 
 // cost returns the running cost with the penalties that keep paths from state limits and obstacles.
 func (m *model) cost() ocp.Cost {
-	margin, weight := 0.1, 20.0
+	const margin, weight = 0.1, 20
 	return ocp.Cost{Smooth: m.running, Squares: algebra.Scale(expr.Const(math.Sqrt(weight*m.typical)), m.Intrusions(m.x, margin))}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
 	"github.com/ebbctl/ebbctl/internal/lqr"
+	"github.com/ebbctl/ebbctl/policy"
 	"github.com/ebbctl/ebbctl/trainer/internal/learn"
 	"github.com/ebbctl/ebbctl/trainer/internal/ocp"
 )
@@ -36,8 +37,6 @@ func newSteady(ctx context.Context, s *learn.Session, r *regulator, t trials) (*
 	task.Tail = &ocp.Tail{X: r.restZ, U: r.restA, Arrived: expr.Sub(expr.Const(d.level/8), value)}
 	p := &planner{model: r.model, session: s, solver: ocp.NewSolver(task), ticks: ticks, substeps: r.substeps(t, ticks), h: h}
 	d.planner = p
-	s.Tracef("%d substeps", p.substeps)
-	p.solver.Iterations, p.solver.Tolerance = 60, 1e-4
 
 	// Near the goal the costate is Px, so the extremals that end there are known.
 	slope := r.measure(expr.Gradient(r.value, r.z)...)
@@ -79,27 +78,40 @@ func (d *steady) late() float64 {
 	return 1 - float64(onTime)/float64(max(1, len(paths)))
 }
 
-// designSteady hurries the regulator, as little as it can, until the pilot paths
-// meet the horizon. A few may stay late: those are poor local optima, which later rounds replace.
+// fewLate is the share of pilot paths that may be late: those are poor local optima, which later rounds replace.
+const fewLate = 0.04
+
+// designSteady hurries the regulator, as little as it can, until the pilot paths meet the horizon.
 func designSteady(ctx context.Context, s *learn.Session, m *model, t trials, seconds float64) (*steady, error) {
-	const few = 0.04
 	r, err := designRegulator(m, t, seconds)
 	if err != nil {
 		return nil, err
 	}
 	best, err := newSteady(ctx, s, r, t)
-	for urgency, vain := r.urgency, 0; err == nil && best.late() > few && vain < 2; vain++ {
+	for d, vain := best, 0; err == nil && best.late() > fewLate && vain < 2; vain++ {
 		s.Tracef("%.1f %% of the paths are late", 100*best.late())
-		urgency = max(1.5*urgency, 2/m.Goal.Horizon)
-		if r, _ = newRegulator(m, urgency); r == nil {
+		if d, err = d.hurry(ctx, s, m, t); d == nil {
 			break
 		}
-		var d *steady
-		if d, err = newSteady(ctx, s, r, t); err == nil && d.late() < 0.9*best.late() && 10*len(d.planner.paths()) >= 9*len(best.planner.paths()) {
+		if d.late() < 0.9*best.late() && 10*len(d.planner.paths()) >= 9*len(best.planner.paths()) {
 			best, vain = d, -1
 		}
 	}
 	return best, err
+}
+
+// hurry returns a more urgent design for the unhurried model m. It returns nil
+// on an error, and without one if a mode that no input reaches forbids that.
+func (d *steady) hurry(ctx context.Context, s *learn.Session, m *model, t trials) (*steady, error) {
+	r, _ := newRegulator(m, max(1.5*d.urgency, 2/m.Goal.Horizon))
+	if r == nil {
+		return nil, nil
+	}
+	faster, err := newSteady(ctx, s, r, t)
+	if err != nil {
+		return nil, err
+	}
+	return faster, nil
 }
 
 // lesson returns the law's form, and how its runs are scored.
@@ -154,22 +166,45 @@ func trainSteady(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 	if err != nil {
 		return learn.Draft{}, err
 	}
+	law, score, err := d.learn(ctx, s, t, integral)
+	// The pilot paths know nothing of wrong parameters, friction or the integrator, so the loop may still be late.
+	for range 3 {
+		if err != nil || score.Late <= score.Runs/250 || d.late() > fewLate {
+			break
+		}
+		s.Tracef("%d runs are late", score.Late)
+		var faster *steady
+		if faster, err = d.hurry(ctx, s, m, t); faster == nil {
+			break
+		}
+		var better policy.Law
+		var rescore learn.Score
+		if better, rescore, err = faster.learn(ctx, s, t, integral); rescore.Failures >= score.Failures {
+			break
+		}
+		d, law, score = faster, better, rescore
+	}
 	if d.urgency > 0 && derived == "" {
 		s.Notef("The cost alone would not settle within the horizon, so the law is hurried: near the goal, errors decay at %.2g /s or faster.", d.urgency)
 	}
+	if integral && !s.Integral {
+		s.Notef("The uncertain parameters would leave a steady offset, so the controller has an integrator.")
+	}
+	return learn.Draft{Law: law, Cost: derived}, err
+}
+
+// learn teaches the design's law, with an integrator if asked.
+func (d *steady) learn(ctx context.Context, s *learn.Session, t trials, integral bool) (policy.Law, learn.Score, error) {
 	l := d.lesson(s)
 	if integral {
 		l.integral, l.integralLimit = d.integrator(t, d.level)
 		l.safe = nil
-		if !s.Integral {
-			s.Notef("The uncertain parameters would leave a steady offset, so the controller has an integrator.")
-		}
 	}
-	law, err := teach(ctx, d.planner, l)
+	law, score, err := teach(ctx, d.planner, l)
 	if err == nil && integral {
-		n := len(m.x) - len(m.setPoints())
+		n := len(d.x) - len(d.setPoints())
 		law.IntegralLimit = l.integralLimit[:n]
-		law.Integral, err = learn.Listing(m.x, l.integral[:n])
+		law.Integral, err = learn.Listing(d.x, l.integral[:n])
 	}
-	return learn.Draft{Law: law, Cost: derived}, err
+	return law, score, err
 }

@@ -55,25 +55,25 @@ type teacher struct {
 	scout *learn.Loop
 }
 
-// teach learns the lesson, and returns the law.
-func teach(ctx context.Context, p *planner, l lesson) (policy.Law, error) {
+// teach learns the lesson, and returns the law with its score on separate starts.
+func teach(ctx context.Context, p *planner, l lesson) (law policy.Law, score learn.Score, err error) {
 	t := &teacher{planner: p, lesson: l, exam: p.session.Cases(examRuns)}
 	if err := t.begin(ctx); err != nil {
-		return policy.Law{}, err
+		return law, score, err
 	}
 	score, marks, err := t.rounds(ctx)
 	if err != nil {
-		return policy.Law{}, err
+		return law, score, err
 	}
 	if p.Uncertain() || p.timed || score.Failures > stray || marks.regret+marks.caution/2 > 0.015 {
-		err = t.polish(ctx)
+		score, err = t.polish(ctx)
 	} else {
 		err = t.shrink(ctx, score)
 	}
-	if err != nil {
-		return policy.Law{}, err
+	if err == nil {
+		law, err = t.student.Law()
 	}
-	return t.student.Law()
+	return law, score, err
 }
 
 // begin places the first paths, and sets up the student on their labels.
@@ -208,14 +208,14 @@ func (t *teacher) shrink(ctx context.Context, present learn.Score) error {
 }
 
 // polish refines the law through the closed loop, under the uncertain
-// parameters. Half of its runs retry cases like those that still fail.
-func (t *teacher) polish(ctx context.Context) error {
+// parameters. A quarter of its runs retry cases like those that still fail.
+func (t *teacher) polish(ctx context.Context) (last learn.Score, err error) {
+	const steps, passes = 300, 5
 	s := t.session
 	judge := t.loop(t.cost(), learn.Course{Step: t.fine(), Safe: t.safe})
 	var hard []learn.Case
-	var last learn.Score
 	plan := learn.Polish{
-		Steps: 300, Rate: 3e-4, Floor: t.floor, Every: 100, Anchor: t.data, AnchorWeight: 0.0,
+		Steps: steps, Rate: 3e-4, Floor: t.floor, Every: 100,
 		Draw: func(count int) []learn.Case {
 			cases := s.Cases(count)
 			for i := 0; i < count && len(hard) > 0; i += 4 {
@@ -226,7 +226,7 @@ func (t *teacher) polish(ctx context.Context) error {
 		Check: func(done float64) (float64, bool, error) {
 			s.Progress("polishing", 0.75+0.25*done)
 			score, err := t.examine(ctx, judge)
-			if last = score; err == nil && score.Failures > 0 {
+			if err == nil && score.Failures > 0 {
 				var failing []learn.Case
 				failing, err = t.failures(ctx, judge, 1024)
 				hard = append(failing, hard[:min(len(hard), 64)]...)
@@ -234,17 +234,16 @@ func (t *teacher) polish(ctx context.Context) error {
 			return score.Value(), false, err
 		},
 	}
-	for best, pass := math.Inf(1), 0; pass < 5; pass++ {
+	for best, pass := math.Inf(1), 0; pass < passes; pass++ {
 		if err := t.scout.Polish(ctx, plan); err != nil {
-			return err
+			return last, err
 		}
-		var err error
 		if last, err = t.examine(ctx, judge); err != nil || last.Failures <= stray || last.Value() > best-0.003 {
-			return err
+			break
 		}
-		best, plan.Steps = last.Value(), 300*2
+		best, plan.Steps = last.Value(), 2*steps
 	}
-	return nil
+	return last, err
 }
 
 // failures returns those of some fresh cases in which the law fails.

@@ -207,7 +207,7 @@ func trainTimed(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 			return learn.Draft{}, err
 		}
 	}
-	law, err := teach(ctx, d.planner, d.lesson(s))
+	law, _, err := teach(ctx, d.planner, d.lesson(s))
 	if err == nil {
 		err = s.AfterHorizon(&law)
 	}

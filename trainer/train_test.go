@@ -148,13 +148,13 @@ control = { rate = 100 }`))
 }
 
 func TestIntegratorRemovesTheOffsetOfALoad(t *testing.T) {
-	p := mustPass(t, train(t, cart, "rate = 20", "rate = 20, integral = true", "horizon = 8", "horizon = 16"))
+	p := mustPass(t, train(t, cart, "rate = 20", "rate = 20, integral = true", "tolerance = 0.05", "tolerance = 0.02"))
 	problem, err := sim.ProblemOf(p)
 	if err != nil {
 		t.Fatal(err)
 	}
-	// Without it, this load would hold the cart 0.2 from the goal.
-	outcomes, err := sim.Trials(t.Context(), p, problem, []sim.Case{{Start: []float64{1, 0}, Params: []float64{0.2, 1}, Duration: 60}})
+	// Without it, this load, of over half the input, would hold the cart far from the goal.
+	outcomes, err := sim.Trials(t.Context(), p, problem, []sim.Case{{Start: []float64{1, 0}, Params: []float64{0.6, 1}, Duration: 30}})
 	if err != nil || math.IsInf(outcomes[0].Settled, 1) {
 		t.Errorf("outcome %+v, error %v", outcomes, err)
 	}

@@ -58,10 +58,15 @@ func (r *regulator) integrator(t trials, level float64) (rate vector, limit []fl
 	for _, drift := range t.drifts {
 		offsets = append(offsets, r.offset(drift))
 	}
+	// Those are also the offsets of a load on an input, which is larger if the problem asks for an integrator.
+	load := 1.0 / 8
+	if r.Integral {
+		load = 1.0 / 2
+	}
 	_, b := r.Linearise(nil)
 	for j, scale := range r.InputScale {
 		push := mat.Col(nil, j, b)
-		floats.Scale(scale/8, push)
+		floats.Scale(load*scale, push)
 		offsets = append(offsets, r.offset(push))
 	}
 	limit = make([]float64, len(r.x))

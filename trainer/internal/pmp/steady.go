@@ -155,6 +155,8 @@ func trainSteady(ctx context.Context, s *learn.Session) (learn.Draft, error) {
 	// some of the horizon for saturation, and an integrator needs more still.
 	seconds := s.Goal.Horizon - s.Delay
 	switch {
+	case s.Integral: // it takes up to half of the loop's rate of decay, and the approach winds it up
+		seconds *= 0.4
 	case integral && s.Uncertain():
 		seconds *= 0.55
 	case derived != "":

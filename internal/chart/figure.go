@@ -73,7 +73,7 @@ func (f *Figure) Save(path string) error {
 
 // WritePNG writes the figure as PNG.
 func (f *Figure) WritePNG(w io.Writer) error {
-	return f.write(w, vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(f.size()), vgimg.UseDPI(120))})
+	return f.write(w, raster{vgimg.PngCanvas{Canvas: vgimg.NewWith(vgimg.UseWH(f.size()), vgimg.UseDPI(120))}})
 }
 
 // WriteSVG writes the figure as SVG.

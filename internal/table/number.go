@@ -1,6 +1,7 @@
 package table
 
 import (
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,8 +19,25 @@ func parseNumber(cell string) (float64, bool) {
 	if cell != "" && (cell[0] == "−"[0] || strings.IndexByte(cell, ',') >= 0) {
 		cell = spelling.Replace(cell)
 	}
+	if v, ok := parseSubnormal(cell); ok {
+		return v, true
+	}
 	v, err := strconv.ParseFloat(cell, 64)
 	return v, err == nil
+}
+
+// parseSubnormal reads numbers such as 6e-323, at which a long simulation comes to rest, and
+// on which strconv is hundreds of times slower than on others. It declines where rounding
+// could make its result differ from strconv's.
+func parseSubnormal(cell string) (float64, bool) {
+	e := len(cell) - len("e-3xx")
+	if e < 0 || cell[e:e+3] != "e-3" {
+		return 0, false
+	}
+	raised, err := strconv.ParseFloat(cell[:e+2]+cell[e+3:], 64) // by 1e300
+	steps := float64(raised * (1e-300 / math.SmallestNonzeroFloat64))
+	whole := math.Round(steps)
+	return whole * math.SmallestNonzeroFloat64, err == nil && math.Abs(steps-whole)+0x1p-50*math.Abs(steps) < 0.5
 }
 
 // numberFormat makes sure that reading both . and , as the decimal mark was

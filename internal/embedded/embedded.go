@@ -31,7 +31,8 @@ func Problem(pol *policy.Policy) (*problem.Problem, error) {
 		}
 		values := make([]float64, len(t.Values)/8)
 		_, _ = binary.Decode(t.Values, binary.LittleEndian, values) // it is long enough
-		src.Tables = append(src.Tables, problem.Table{Key: t.Key, Columns: t.Columns, Rows: slices.Collect(slices.Chunk(values, len(t.Columns)))})
+		rows := slices.AppendSeq(make([][]float64, 0, len(values)/len(t.Columns)), slices.Chunk(values, len(t.Columns)))
+		src.Tables = append(src.Tables, problem.Table{Key: t.Key, Columns: t.Columns, Rows: rows})
 	}
 	p, err := problem.Parse(src)
 	if err != nil {

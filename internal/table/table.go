@@ -52,7 +52,7 @@ func Read(name string, src io.Reader, want Want) (*Table, error) {
 		return nil, err
 	}
 	t := &Table{Name: name}
-	var block []float64 // rows are cut from blocks, to spare the collector
+	var blocks [][]float64 // rows are cut from these at the end, to spare the collector
 	for {
 		row, err := r.Next()
 		if errors.Is(err, io.EOF) {
@@ -61,26 +61,29 @@ func Read(name string, src io.Reader, want Want) (*Table, error) {
 		if err != nil {
 			return nil, err
 		}
-		if (len(t.Rows)+1)*(len(row)+rowOverhead) > maxValues {
-			return nil, r.errorf("the table is too large: the limit for %d columns is %d rows", len(row), len(t.Rows))
+		if (len(t.Lines)+1)*(len(row)+rowOverhead) > maxValues {
+			return nil, r.errorf("the table is too large: the limit for %d columns is %d rows", len(row), len(t.Lines))
 		}
-		if len(block) < len(row) {
-			block = make([]float64, len(row)*min(len(t.Rows)+1, 4096))
+		if len(t.Lines)%blockRows == 0 {
+			blocks = append(blocks, make([]float64, 0, blockRows*len(row)))
 		}
-		copy(block, row)
-		t.Rows = append(t.Rows, block[:len(row):len(row)])
+		blocks[len(blocks)-1] = append(blocks[len(blocks)-1], row...)
 		t.Lines = append(t.Lines, r.Line())
-		block = block[len(row):]
 	}
-	if len(t.Rows) == 0 {
+	if len(t.Lines) == 0 {
 		return nil, fmt.Errorf("%s: there are no rows below the header", name)
 	}
-	t.Columns = r.Columns
+	t.Columns, t.Rows = r.Columns, make([][]float64, len(t.Lines))
+	for i := range t.Rows {
+		t.Rows[i] = slices.Clip(blocks[i/blockRows][i%blockRows*len(t.Columns):][:len(t.Columns)])
+	}
 	return t, r.numbers.doubt
 }
 
-// rowOverhead is the memory of a row's slice header and line number, in values.
-const rowOverhead = 4
+const (
+	rowOverhead = 4 // the memory of a row's slice header and line number, in values
+	blockRows   = 256
+)
 
 // Column returns a copy of the named column, or nil if the table has none.
 func (t *Table) Column(name string) []float64 {

@@ -102,8 +102,10 @@ func (r *reader) readStart() {
 			r.drawMany(v, p.Start.State, 20)
 		}
 	case "samples":
-		rows := r.readSamples(v, table.Want{Required: p.Model.States}).Rows
-		p.Start.Samples = slices.DeleteFunc(slices.Clone(rows), func(x []float64) bool { return !p.admits(x) })
+		p.Start.Samples = r.readSamples(v, table.Want{Required: p.Model.States}).Rows
+		if forbidden := func(x []float64) bool { return !p.admits(x) }; slices.ContainsFunc(p.Start.Samples, forbidden) {
+			p.Start.Samples = slices.DeleteFunc(slices.Clone(p.Start.Samples), forbidden) // the source keeps them all
+		}
 		if len(p.Start.Samples) == 0 {
 			v.Failf("every sample is %s", p.forbidden())
 		}

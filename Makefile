@@ -4,7 +4,7 @@ BUILD   := go build -trimpath -ldflags '-s -w'
 MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
 
-.PHONY: gallery bench build test lint manual hil fuzz cross demo mujoco punctual clean $(TARGETS)
+.PHONY: gallery bench build test lint manual hil fuzz cross demo mujoco punctual scale clean $(TARGETS)
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -73,6 +73,10 @@ bench: build
 gallery:
 	mkdir -p docs/gallery
 	go run ./examples/gallery examples/problems docs/gallery
+
+# CPU time and peak memory of each feature, on a usual input and on ten times that. It needs GNU time.
+scale: build
+	PATH="$(CURDIR)/bin:$$PATH" go run ./bench/scale $(ARGS)
 
 clean:
 	rm -rf bin out

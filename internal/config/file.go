@@ -119,15 +119,7 @@ func (f *File) Resolve(path string) string {
 	return filepath.Join(filepath.Dir(f.Name), path)
 }
 
-var (
-	bareKey     = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
-	foreignKey  = regexp.MustCompile(`(?:^|[{,.\[])\s*([\pL\pM\pN_]*[^\x00-\x7f\PL][\pL\pM\pN_]*)\s*[=.\]]`)
-	barePoint   = regexp.MustCompile(`[=,\[]\s*[+-]?(\.\d|\d+\.(\D|$))`)
-	unquoted    = regexp.MustCompile(`[=,\[]\s*[+-]?(\(|[\pL_][\pL\pN_.]*\s*([-+*/^(,\]}#]|$)|[\d.]+\s*[*/^])`)
-	capitalised = regexp.MustCompile(`\b(True|TRUE|False|FALSE|Inf|INF)\b`)
-	commaNumber = regexp.MustCompile(`=\s*[+-]?\d+,\d`)
-	quotedText  = regexp.MustCompile(`"[^"]*"|'[^']*'|#.*|\b(true|false|inf|nan)\b`)
-)
+var bareKey = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 
 // syntaxError adds the line, and the cure for the slips that people make most.
 func syntaxError(name, text string, err error) error {
@@ -136,6 +128,14 @@ func syntaxError(name, text string, err error) error {
 	if !ok {
 		return &Error{File: name, Err: errors.New(cause)}
 	}
+	var ( // here, since compiling them would slow the start of every program
+		foreignKey  = regexp.MustCompile(`(?:^|[{,.\[])\s*([\pL\pM\pN_]*[^\x00-\x7f\PL][\pL\pM\pN_]*)\s*[=.\]]`)
+		barePoint   = regexp.MustCompile(`[=,\[]\s*[+-]?(\.\d|\d+\.(\D|$))`)
+		unquoted    = regexp.MustCompile(`[=,\[]\s*[+-]?(\(|[\pL_][\pL\pN_.]*\s*([-+*/^(,\]}#]|$)|[\d.]+\s*[*/^])`)
+		capitalised = regexp.MustCompile(`\b(True|TRUE|False|FALSE|Inf|INF)\b`)
+		commaNumber = regexp.MustCompile(`=\s*[+-]?\d+,\d`)
+		quotedText  = regexp.MustCompile(`"[^"]*"|'[^']*'|#.*|\b(true|false|inf|nan)\b`)
+	)
 	row, _ := decode.Position()
 	lines := strings.Split(text, "\n")
 	line := strings.TrimSpace(lines[min(max(row, 1), len(lines))-1])

@@ -96,7 +96,7 @@ func (p *player) playEvents() (err error) {
 		p.impose(now)
 		if c := p.tick.Controller(); p.has(goal) && !slices.Equal(now[goal], c.Goal()) {
 			err = c.SetGoal(now[goal])
-			p.judge.goal = c.Goal()
+			p.judge.goal = slices.Clone(c.Goal()) // a trip may change the controller's
 		}
 	}
 	p.harass(now)

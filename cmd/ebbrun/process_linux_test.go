@@ -211,6 +211,9 @@ func TestSwap(t *testing.T) {
 	if before, after := swap(10), swap(40); after > before+2<<20 && !testing.Short() {
 		t.Errorf("the loop grew from %d to %d bytes", before, after)
 	}
+	if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.loopPID)); strings.Contains(string(status), "THP_enabled:\t1") {
+		t.Error("huge pages may grow the loop")
+	}
 	volts(-3)
 	if r := s.stop(); r.Allocs > 20 { // Go may start a thread after a collection
 		t.Errorf("%d allocations outside the loading", r.Allocs)

@@ -153,7 +153,7 @@ func TestItCanBeArmedAgainAfterAFault(t *testing.T) {
 	setOff(panicInTick)(s)
 	eventually(t, "the enable line drops", func() bool { return enable() == 0 })
 	s.ebbrun(0, "panic: a bug in the tick", "status", "--log", "trip.csv")
-	if log := s.read("trip.csv"); !strings.HasPrefix(log, "t,speed,volts,late_us\n") || !strings.Contains(log, ",-2,") {
+	if log := s.read("trip.csv"); !strings.HasPrefix(log, "t,speed,volts,late_us,armed\n") || !strings.HasSuffix(log, ",-1\n") || !strings.Contains(log, ",-2,") {
 		t.Errorf("the last seconds are %q", log)
 	}
 

@@ -17,7 +17,7 @@ type Rehearsal struct {
 	Robot *Robot
 	World *World
 	Tick  *loop.Tick
-	// Log, if set, is given each tick's row, as in [loop.Config].
+	// Log, if set, is given each tick's row with its details, as in [loop.Config].
 	Log func(row []float64)
 	// Next is the number of the next tick. Adding to it misses ticks.
 	Next int64
@@ -45,6 +45,7 @@ func (r *Rig) Rehearse(pol *policy.Policy, p *problem.Problem, e Emulation) (*Re
 		}
 	}
 	config := h.World.Config(controller)
+	config.Details = true
 	config.Log = func(row []float64) {
 		if h.Log != nil {
 			h.Log(row)

@@ -81,7 +81,7 @@ func recordChirp(t *testing.T, policyFile, rigFile, logFile string) {
 	p := must(sim.ProblemOf(pol))(t)
 	robot := must(r.Rehearse(pol, p, must(r.Emulation(p))(t)))(t)
 
-	columns, file := loop.Columns(p), must(os.Create(logFile))(t)
+	columns, file := append(loop.Columns(p), loop.ArmedColumn), must(os.Create(logFile))(t)
 	// The virtual clock outruns the disk, so the ring has room for the whole run.
 	ring := must(record.OpenRing(make([]byte, record.RingSize(len(columns), (waiting+shaking)*int(p.Rate))), len(columns)))(t)
 	robot.Log = ring.Push

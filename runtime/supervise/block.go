@@ -88,11 +88,11 @@ func rowsIn(seconds, rate float64, width int) int {
 }
 
 // mapMemory gives file its size, if it has none yet, and maps it for good.
-func mapMemory(file *os.File, s *Settings, width, details int) (*memory, error) {
+func mapMemory(file *os.File, s *Settings, width, logged int) (*memory, error) {
 	const head = int(unsafe.Sizeof(block{})+63) &^ 63
 	history, log := record.RingSize(width, rowsIn(tripSeconds+1, s.Rate, width)), 0
 	if s.Log != "" {
-		log = record.RingSize(width+details, rowsIn(logSeconds, s.Rate, width+details))
+		log = record.RingSize(logged, rowsIn(logSeconds, s.Rate, logged))
 	}
 	bytes, err := mapFile(file, head+history+log)
 	if err != nil {
@@ -100,12 +100,12 @@ func mapMemory(file *os.File, s *Settings, width, details int) (*memory, error) 
 	}
 	m := &memory{block: (*block)(unsafe.Pointer(&bytes[0]))}
 	if m.history, err = record.OpenHistory(bytes[head:][:history], width); err == nil && log > 0 {
-		m.log, err = record.OpenRing(bytes[head+history:], width+details)
+		m.log, err = record.OpenRing(bytes[head+history:], logged)
 	}
 	return m, err
 }
 
-// record is the tick's log. The history keeps no details. It does not allocate or block.
+// record is the tick's log. The history keeps only the first columns. It does not allocate or block.
 func (m *memory) record(row []float64) {
 	if m.history.Push(row); m.log != nil {
 		m.log.Push(row)

@@ -74,8 +74,8 @@ func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err e
 	if err := setup.load(j.Settings.Policy, j.Settings.Rate); err != nil {
 		return nil, err
 	}
-	t.columns = loop.Columns(setup.Problem)
-	if t.memory, err = mapMemory(file, &t.settings, len(t.columns), j.Details); err != nil {
+	t.columns = t.settings.columns(setup.Problem)
+	if t.memory, err = mapMemory(file, &t.settings, len(t.columns), j.Logged); err != nil {
 		return nil, err
 	}
 	setup.Shared, t.supervisor.pulse = t.memory.world[:], &t.memory.supervisorPulse
@@ -84,7 +84,7 @@ func (t *ticker) open(world World, j *job, file *os.File) (lacks []string, err e
 	}
 	config := t.plant.Config
 	config.Problem, config.Controller, config.Log = setup.Problem, setup.Controller, t.memory.record
-	config.Details = j.Details > 0
+	config.Details = !t.settings.Simulated
 	if t.plant.Lockstep {
 		config.Log = t.recordAll
 	}

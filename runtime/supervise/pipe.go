@@ -23,7 +23,7 @@ func newPipe(file *os.File) *pipe { return &pipe{file, bufio.NewReader(file), bu
 // it, and each later one brings a policy to load.
 type job struct {
 	From     []float64 // for Settings.Arm
-	Details  int       // the log's further columns
+	Logged   int       // the number of the log's columns
 	Settings Settings
 	Files    map[string][]byte
 	Policy   []byte

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/runtime/loop"
 )
 
 // Settings describe a run. Only Policy is required.
@@ -73,4 +76,12 @@ func (s *Settings) patience(armed bool) time.Duration {
 		return s.Timeout
 	}
 	return max(s.Timeout, longTimeout)
+}
+
+// columns names what the history keeps of each tick. A fit must know when real outputs were off.
+func (s *Settings) columns(p *problem.Problem) []string {
+	if s.Simulated {
+		return loop.Columns(p)
+	}
+	return append(loop.Columns(p), loop.ArmedColumn)
 }

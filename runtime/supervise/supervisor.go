@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -31,8 +30,8 @@ type supervisor struct {
 	motors          motors
 	notices         *notices
 	lacks           []string
-	columns, states []string
-	details         []string // the log's further columns
+	columns, states []string // those columns are the history's
+	logged          []string // and these the log's
 
 	ordering sync.Mutex // for the command block
 	swapping sync.Mutex // for the pipe
@@ -87,7 +86,7 @@ func Run(ctx context.Context, world World, settings Settings) (*Status, error) {
 	if s.memory.lockstep.Load() {
 		s.settings.relax()
 		if s.wasArmed = s.memory.armed.Load(); s.wasArmed {
-			s.details = nil // the run is the one that a simulation gives, and so is its log
+			s.logged = loop.Columns(s.setup.Problem) // the run is the one that a simulation gives, and so is its log
 		}
 	}
 	closeLog, err := s.openLog()
@@ -132,14 +131,14 @@ func (s *supervisor) prepare(world World, file *os.File) (from []float64, err er
 			return nil, err
 		}
 	}
-	s.columns, s.states = loop.Columns(s.setup.Problem), s.setup.Policy.States
+	s.columns, s.states = s.settings.columns(s.setup.Problem), s.setup.Policy.States
 	if len(s.states) > maxValues {
 		return nil, fmt.Errorf("the policy has %d states; the limit is %d", len(s.states), maxValues)
 	}
-	if err := s.nameDetails(); err != nil {
+	if err := s.nameLogged(); err != nil {
 		return nil, err
 	}
-	if s.memory, err = mapMemory(file, &s.settings, len(s.columns), len(s.details)); err != nil {
+	if s.memory, err = mapMemory(file, &s.settings, len(s.columns), len(s.logged)); err != nil {
 		return nil, err
 	}
 	s.setup.Shared = s.memory.world[:]
@@ -152,23 +151,23 @@ func (s *supervisor) openWorld(ctx context.Context, from []float64) (err error) 
 	ctx, stop := Interruptible(ctx)
 	defer stop()
 	spare := context.AfterFunc(ctx, func() { _ = s.process.Process.Kill() }) // nothing is on yet
-	s.lacks, err = s.pipe.ask(job{Settings: s.settings, Files: s.setup.files, From: from, Details: len(s.details)})
+	s.lacks, err = s.pipe.ask(job{Settings: s.settings, Files: s.setup.files, From: from, Logged: len(s.logged)})
 	if !spare() {
 		return ctx.Err()
 	}
 	return err
 }
 
-// nameDetails adds to a log of real outputs what a replay needs.
-func (s *supervisor) nameDetails() (err error) {
-	if s.settings.Log == "" || s.settings.Simulated {
+// nameLogged adds to a log of real outputs what a replay needs.
+func (s *supervisor) nameLogged() (err error) {
+	if s.logged = loop.Columns(s.setup.Problem); s.settings.Log == "" || s.settings.Simulated {
 		return nil
 	}
 	var measurements []string
 	if s.settings.Measurements != nil {
 		measurements, err = s.settings.Measurements(s.setup)
 	}
-	s.details = loop.DetailColumns(s.states, measurements)
+	s.logged = append(s.logged, loop.DetailColumns(s.states, measurements)...)
 	return err
 }
 
@@ -182,7 +181,7 @@ func (s *supervisor) openLog() (closeLog func() (dropped int64, err error), err 
 	if err != nil {
 		return nil, err
 	}
-	stop := record.Drain(file, slices.Concat(s.columns, s.details), s.memory.log)
+	stop := record.Drain(file, s.logged, s.memory.log)
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		for range every(ctx, time.Second) {

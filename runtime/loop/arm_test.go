@@ -12,7 +12,9 @@ import (
 // reckoner counts from wherever it was placed.
 type reckoner struct{ origin, last float64 }
 
-func (*reckoner) Reckoned() []bool    { return []bool{true} }
+var everyState = []bool{true}
+
+func (*reckoner) Reckoned() []bool    { return everyState }
 func (r *reckoner) Place(x []float64) { r.origin = r.last - x[0] }
 
 func (r *reckoner) Estimate(f *Frame) error {
@@ -85,6 +87,10 @@ control.rate = 100`)
 				t.Errorf("%s: arming %d drives %v, want %v; %v", name, n+1, b.motor, want, err)
 			}
 			_ = tick.Trip(Faultf("test", "it fell"))
+		}
+		goal := []float64{0.5}
+		if n := testing.AllocsPerRun(10, func() { tick.Arm(); _, _ = controller.SetGoal(goal), tick.Halt() }); n != 0 {
+			t.Errorf("%s: %v allocations", name, n)
 		}
 	}
 }

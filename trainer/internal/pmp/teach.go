@@ -65,7 +65,7 @@ func teach(ctx context.Context, p *planner, l lesson) (law policy.Law, score lea
 	if err != nil {
 		return law, score, err
 	}
-	if p.Uncertain() || p.timed || score.Failures > stray || marks.regret+marks.caution/2 > 0.015 {
+	if p.Uncertain() || p.timed || score.Failures > stray || marks.regret+marks.caution/2 > 5*t.slack() {
 		score, err = t.polish(ctx)
 	} else {
 		err = t.shrink(ctx, score)
@@ -74,6 +74,15 @@ func teach(ctx context.Context, p *planner, l lesson) (law policy.Law, score lea
 		law, err = t.student.Law()
 	}
 	return law, score, err
+}
+
+// slack is how much more than its paths a good law may cost. A cost that the
+// trainer derived is only a means, and not worth minutes of the user's time.
+func (t *teacher) slack() float64 {
+	if t.Cost.Running == nil && t.Cost.Terminal == nil {
+		return 0.05
+	}
+	return 0.003
 }
 
 // begin places the first paths, and sets up the student on their labels.
@@ -151,8 +160,8 @@ func (t *teacher) rounds(ctx context.Context) (best learn.Score, marked marks, e
 		if round == 1 || score.Value() < best.Value() {
 			best, marked, kept = score, marks, t.student.Net.Clone()
 		}
-		good := best.Failures <= stray && marked.regret <= 0.003
-		poor := best.Failures > best.Runs/400 || marked.regret > 0.03 && !t.timed
+		good := best.Failures <= stray && marked.regret <= t.slack()
+		poor := best.Failures > best.Runs/400 || marked.regret > 10*t.slack() && !t.timed
 		// What a timed law lacks is exactness at the horizon, which polishing gives and more labels do not.
 		if round == mostRounds || round >= 2 && good || stalls >= 2 && (grown || !poor) || t.timed && stalls >= 1 && !poor {
 			t.student.Net = kept

@@ -75,7 +75,7 @@ func runScript(t *testing.T, name, script, dir string) (string, error) {
 	script = strings.ReplaceAll(script, ":9000", fmt.Sprint(":", port.LocalAddr().(*net.UDPAddr).Port))
 	_ = port.Close()
 
-	own := must(os.MkdirTemp(shared, ""))(t) // short enough for a socket's path
+	own := must(os.MkdirTemp(shared, ""))(t) //nolint:usetesting // t.TempDir is too long for a socket's path
 	printed := must(os.Create(filepath.Join(own, "printed")))(t)
 	defer printed.Close() //nolint:errcheck // only the script writes to it
 	goCache := strings.TrimSpace(string(must(exec.Command("go", "env", "GOCACHE").Output())(t)))

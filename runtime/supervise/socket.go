@@ -41,7 +41,9 @@ func (r Refusal) Error() string { return string(r) }
 // Ask sends a request to the supervisor at a socket, and returns the status after it.
 func Ask(ctx context.Context, socket string, r Request) (*Status, error) {
 	conn, err := net.Dial("unix", socket)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+		return nil, fmt.Errorf("no loop is running at %s; it has ended, or never began", socket)
+	} else if err != nil {
 		return nil, err
 	}
 	defer conn.Close()                                          //nolint:errcheck // the reply is in

@@ -24,7 +24,7 @@ var (
 
 // prelude stops a script at the first failure, and makes wait notice one in the background.
 const prelude = `set -eEu -o pipefail; trap 'echo "$0:$LINENO: exit status $?"' ERR; started=(); ` +
-	`wait() { for job in "${started[@]}"; do builtin wait "$job"; done; started=(); }; `
+	`wait() { for at in "${!started[@]}"; do builtin wait "${started[at]}" || { echo "$0:$at: exit status $?"; exit 1; }; done; started=(); }; `
 
 // script returns the page's shell blocks as one bash script, with the page's line numbers,
 // or "" if there is nothing to run. A block that begins with a file's name writes that file.
@@ -56,7 +56,7 @@ func (p page) script() (string, error) {
 		case beyondFolder.MatchString(text) || wired.MatchString(text) && !unwired.MatchString(text):
 			faults = append(faults, fmt.Errorf("%s: a test must not run this; say in a comment that it needs a Pi, root or the network", l.place))
 		case strings.HasSuffix(text, "&"):
-			lines[i], runs = text+" started+=($!)", true
+			lines[i], runs = text+" started[LINENO]=$!", true
 		case text != "":
 			lines[i], runs = l.text, true
 		}
@@ -95,7 +95,7 @@ func TestScriptsFailWhereTheyShould(t *testing.T) {
 	for text, want := range map[string]string{
 		"~sh\ntrue\nfalse\ntrue\n~":                              "page:3: exit status 1",
 		"~sh\nfalse | true\n~":                                   "page:2: exit status 1",
-		"~sh\n(exit 3) & # later\nsleep 0.1\n~":                  "exit status 3",
+		"~sh\n(exit 3) & # later\nsleep 0.1\n~":                  "page:2: exit status 3",
 		"~sh\n# needs a Pi\nexit 4\n~\n\n  ~sh\n  (exit 5)\n  ~": "page:7: exit status 5",
 		"~sh\nexit 4 # needs root\n(exit 5)\n~":                  "page:3: exit status 5",
 		"~toml\n# a/b.toml\nx = '$y'\n~\n~sh\ncat a/*; false\n~": "x = '$y'\npage:6",

@@ -75,6 +75,10 @@ func (m method) run(ctx context.Context, study *learn.Study, settings Settings, 
 		return nil, err
 	}
 
+	if p.Integral && draft.Law.Integral == nil {
+		s.Notef("control.integral has no effect: only a time-free law of the method pmp has an integrator.")
+	}
+
 	s.Progress("testing", 1)
 	result := &Result{Policy: assemble(study, m.name, draft), Notes: s.Notes, Batch: learn.Batch}
 	if !testable {

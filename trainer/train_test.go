@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -184,6 +185,23 @@ func TestNegativeCostsGiveTheSameTimedLaw(t *testing.T) {
 // The horizon ends half-way through a tick, in which the input changes the speed by more than the tolerance.
 func TestAHorizonBetweenTicksIsMet(t *testing.T) {
 	mustPass(t, train(t, cart, "(x^2 + u^2)/2", "u^2", "x = 0, v = 0", "x = 1, v = 2", "horizon = 8", "horizon = 2.55", "rate = 20", "rate = 10", "u = [-1, 1]", "u = [-6, 6]"))
+}
+
+func TestATimedLawRestartsAroundAFarGoal(t *testing.T) {
+	p := mustPass(t, train(t, cart, "(x^2 + u^2)/2", "u^2", "x = 0, v = 0", "x = [2, 2.2], v = 0", "v = [-0.5, 0.5]", "v = [-1, 1]",
+		"horizon = 8", "horizon = 4", "tolerance = 0.05", "tolerance = 0.02", "u = [-1, 1]", "u = [-3, 3]"))
+	problem, err := sim.ProblemOf(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var pushed []sim.Case
+	for k := range 100 {
+		pushed = append(pushed, sim.Case{Start: []float64{1.65 + 0.1*float64(k/10), -0.27 + 0.06*float64(k%10)}})
+	}
+	outcomes, err := sim.Trials(t.Context(), p, problem, pushed)
+	if failed := slices.DeleteFunc(outcomes, func(o sim.Outcome) bool { return o.Success }); err != nil || len(failed) > 4 {
+		t.Errorf("%d of 100 runs failed; error %v", len(failed), err)
+	}
 }
 
 // With a reward of 3 for each unit of x at 3 s, stopping from rest is cheapest with u = 3(1.5 − t)/2.

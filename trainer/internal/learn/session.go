@@ -34,6 +34,8 @@ type Session struct {
 	Notes          []string // what the user should know about the result
 	Regressed      int      // samples that regression has been through
 	RegressionTime time.Duration
+
+	restart func(start []float64) // see TrainRestarts
 }
 
 // Draft is the law that a method has learned.
@@ -64,7 +66,14 @@ func (s *Session) Fork() func(job int) *rand.Rand {
 }
 
 // Starts draws fresh starts.
-func (s *Session) Starts(count int) [][]float64 { return s.draw(count, s.Rand) }
+func (s *Session) Starts(count int) [][]float64 {
+	const restartEvery = 6
+	starts := s.draw(count, s.Rand)
+	for n := restartEvery - 1; n < count && s.restart != nil; n += restartEvery {
+		s.restart(starts[n])
+	}
+	return starts
+}
 
 // Cases draws fresh starts, each with its own parameters.
 func (s *Session) Cases(count int) []Case {

@@ -1,6 +1,10 @@
 package learn
 
 import (
+	"math"
+	"math/rand/v2"
+	"slices"
+
 	"github.com/ebbctl/ebbctl/internal/algebra"
 	"github.com/ebbctl/ebbctl/internal/expr"
 )
@@ -12,6 +16,41 @@ func (s *Session) TimeFeatures(arrival, h float64) vector {
 	// Errors shrink with the time to go, so errors over that time keep their detail to the end.
 	pace := expr.Div(expr.Const(1), expr.Shift(toGo, arrival/12))
 	return append(vector{toGo, expr.Log(expr.Shift(toGo, h))}, algebra.Scale(pace, s.GoalErrors(s.Args.X))...)
+}
+
+// TrainRestarts makes some of the session's starts states that are pushed off the goal,
+// unless the goal lies among the starts anyway. A timed law begins again from such states.
+func (s *Session) TrainRestarts() {
+	const push = 0.2 // of each state's scale
+	if !s.CanRest || s.startsSurroundGoal() {
+		return
+	}
+	project := s.GoalProjector()
+	violation := expr.Compile(matrix{s.Model.X}, matrix{{s.Violation(s.Model.X)}}).NewScalar()
+	s.restart = func(start []float64) {
+		x := violation.In[0]
+		copy(x, start)
+		project(x)
+		for _, i := range s.Matters {
+			x[i] += push * s.StateScale[i] * (2*s.Rand.Float64() - 1)
+		}
+		pushed := slices.Clone(x)
+		if violation.Run(); violation.Out[0][0] <= 0 {
+			copy(start, pushed)
+		}
+	}
+}
+
+// startsSurroundGoal reports whether each state that matters starts on both sides of rest, or at it.
+func (s *Study) startsSurroundGoal() bool {
+	starts := s.draw(256, rand.New(rand.NewPCG(0, 0)))
+	return !slices.ContainsFunc(s.Matters, func(i int) bool {
+		least, most := math.Inf(1), math.Inf(-1)
+		for _, x := range starts {
+			least, most = min(least, s.Offset(i, x[i])), max(most, s.Offset(i, x[i]))
+		}
+		return max(least, -most) > 0.01*s.StateScale[i]
+	})
 }
 
 // StepsNeeded gives a path of so many seconds 60 steps, or more for a plant that swings or falls quickly.

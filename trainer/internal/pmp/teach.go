@@ -58,6 +58,9 @@ type teacher struct {
 // teach learns the lesson, and returns the law with its score on separate starts.
 func teach(ctx context.Context, p *planner, l lesson) (law policy.Law, score learn.Score, err error) {
 	t := &teacher{planner: p, lesson: l, exam: p.session.Cases(examRuns)}
+	if p.timed { // after the exam is drawn, since some pushes are beyond any law
+		p.session.TrainRestarts()
+	}
 	if err := t.begin(ctx); err != nil {
 		return law, score, err
 	}

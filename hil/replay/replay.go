@@ -48,7 +48,7 @@ func Run(name string, src io.Reader, pol *policy.Policy, p *problem.Problem, s S
 		r.filter, _ = config.Estimator.(loop.Reckoner)
 		want.Required, want.Optional = slices.Concat([]string{"t"}, pol.Inputs, loop.DetailColumns(pol.States, measurements)), nil
 	}
-	log, err := table.Read(name, src, want)
+	log, err := table.Scan(name, src, want)
 	if err != nil {
 		return nil, err
 	}
@@ -65,10 +65,13 @@ func Run(name string, src io.Reader, pol *policy.Policy, p *problem.Problem, s S
 	}
 
 	result := newResult(p, cmp.Or(s.Tolerance, 1e-4))
-	for i, row := range log.Rows {
+	for row, err := log.Next(); !errors.Is(err, io.EOF); row, err = log.Next() {
+		if err != nil {
+			return nil, err
+		}
 		compare, err := r.step(row)
 		if err != nil {
-			return nil, log.Errorf(i, "%w", err)
+			return nil, fmt.Errorf("%s:%d: %w", name, log.Line(), err)
 		}
 		if compare {
 			result.add(row[0], row[1:][:r.inputs], r.tick.Frame().U)
@@ -124,7 +127,7 @@ func (r *replayer) step(row []float64) (compare bool, err error) {
 			r.filter.Place(row[len(row)-2*len(f.Y)-len(f.X):][:len(f.X)])
 		}
 	}
-	r.row, r.n, r.on = row, n, armed == 1
+	r.row, r.n, r.on = append(r.row[:0], row...), n, armed == 1
 	if err := r.tick.Step(n, 0); err != nil && r.on && r.fault == "" {
 		r.fault = fmt.Sprintf("at %.6g s: %v", row[0], err)
 	}

@@ -2,6 +2,7 @@ package table
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -45,6 +46,12 @@ func Stream(name string, src io.Reader, want Want, idle func() error) (*Reader, 
 	return newReader(name, src, want, true)
 }
 
+// Scan reads the header of a table that need not fit in memory. It accepts what
+// [Read] does, so a row is sure to be right only once Next has returned io.EOF.
+func Scan(name string, src io.Reader, want Want) (*Reader, error) {
+	return newReader(name, src, want, false)
+}
+
 func newReader(name string, src io.Reader, want Want, live bool) (*Reader, error) {
 	r := &Reader{name: name, want: want, live: live}
 	r.text = &lineEnds{src: transform.NewReader(src, unicode.BOMOverride(transform.Nop))}
@@ -71,7 +78,11 @@ func newCSV(src io.Reader, separator rune) *csv.Reader {
 // Next returns the next row, which is valid until the next call, or io.EOF.
 func (r *Reader) Next() ([]float64, error) {
 	record, err := r.nextRecord()
-	if err != nil {
+	if errors.Is(err, io.EOF) && !r.live && r.row == nil {
+		return nil, fmt.Errorf("%s: there are no rows below the header", r.name)
+	} else if errors.Is(err, io.EOF) {
+		return nil, cmp.Or(r.numbers.doubt, err)
+	} else if err != nil {
 		return nil, err
 	}
 	if len(record) > len(r.header) && !blank(record[len(r.header):]) {

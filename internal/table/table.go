@@ -47,7 +47,7 @@ func Load(path string, want Want) (*Table, error) {
 
 // Read reads a table of at least one row from src. Errors start with name.
 func Read(name string, src io.Reader, want Want) (*Table, error) {
-	r, err := newReader(name, src, want, false)
+	r, err := Scan(name, src, want)
 	if err != nil {
 		return nil, err
 	}
@@ -70,14 +70,11 @@ func Read(name string, src io.Reader, want Want) (*Table, error) {
 		blocks[len(blocks)-1] = append(blocks[len(blocks)-1], row...)
 		t.Lines = append(t.Lines, r.Line())
 	}
-	if len(t.Lines) == 0 {
-		return nil, fmt.Errorf("%s: there are no rows below the header", name)
-	}
 	t.Columns, t.Rows = r.Columns, make([][]float64, len(t.Lines))
 	for i := range t.Rows {
 		t.Rows[i] = slices.Clip(blocks[i/blockRows][i%blockRows*len(t.Columns):][:len(t.Columns)])
 	}
-	return t, r.numbers.doubt
+	return t, nil
 }
 
 const (

@@ -27,8 +27,8 @@ func write(name, text string) { check(os.WriteFile(name, []byte(text), 0o666)) }
 
 // balancer writes a linear policy for the balancing robot, with starts narrowed to where that holds.
 func balancer() *problem.Problem {
-	text := policytest.Example(fatal, "balancer").Source.Text
-	p := policytest.Problem(fatal, strings.NewReplacer("[-30, 30]", "[-0.3, 0.3]", "[-0.4, 0.4]", "[-0.1, 0.1]", "[-3, 3]", "[-0.3, 0.3]", "[-1, 1]", "[-0.1, 0.1]").Replace(text))
+	nearby := strings.NewReplacer("[-30, 30]", "[-0.3, 0.3]", "[-0.4, 0.4]", "[-0.1, 0.1]", "horizon = 8", "horizon = 4")
+	p := policytest.Problem(fatal, nearby.Replace(policytest.Example(fatal, "balancer").Source.Text))
 	check(policytest.LQR(fatal, p).Save(policyFile))
 	return p
 }

@@ -31,10 +31,10 @@ type job struct {
 }
 
 var jobs = []job{
-	{"verify", 1000, "runs", func(int) { balancer() }, "ebbctl verify law.policy --runs $N", verifyRuns},
+	{"verify", 500, "runs", func(int) { balancer() }, "ebbctl verify law.policy --runs $N", verifyRuns},
 	{"eval", 60_000, "rows", experiment, "ebbctl eval law.policy", evalRows},
 	{"sim with a log", 300, "s", func(int) { balancer() }, "ebbctl sim law.policy --from lean=0.1 --duration $Ns --log log.csv", simulate},
-	{"hil", 30, "runs", pushes, "ebbctl hil scenario.toml", play},
+	{"hil", 40, "runs", pushes, "ebbctl hil scenario.toml", play},
 	{"replay", 60_000, "rows", simulateRows, "ebbctl replay law.policy log.csv", replayLog},
 	{"fit", 6000, "rows", experiment, "ebbctl fit problem.toml log.csv --params M,L,Kt", fitLog},
 	{"plot", 60_000, "rows", experiment, "ebbctl plot log.csv -o log.png", plotLog},

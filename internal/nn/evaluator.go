@@ -37,7 +37,7 @@ func (n *Net) newEvaluator(k *kernels) *Evaluator {
 	if setsAside {
 		e.evaluate = k.evaluateAside[n.Activation]
 	}
-	var weights, aside []float32
+	weights, aside := make([]float32, 0, len(n.Params)+len(n.Params)/8), []float32(nil)
 	// pack appends n.Params[first], n.Params[first+step], ..., count in all, and pads them to whole lines.
 	pack := func(first, step, count int) {
 		for i := range count {

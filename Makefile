@@ -4,7 +4,7 @@ BUILD   := go build -trimpath -ldflags '-s -w'
 MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 TARGETS := linux-arm64 linux-armv7 linux-armv6 darwin-arm64 darwin-amd64 windows-amd64
 
-.PHONY: gallery bench build test lint manual hil fuzz cross demo mujoco punctual scale clean $(TARGETS)
+.PHONY: gallery bench build test lint manual hil fuzz cross demo mujoco punctual scale dist distcheck kernel clean $(TARGETS)
 
 build:
 	$(BUILD) -o bin/ ./cmd/...
@@ -78,5 +78,17 @@ gallery:
 scale: build
 	PATH="$(CURDIR)/bin:$$PATH" go run ./bench/scale $(ARGS)
 
+# Archives and .deb packages in dist/. VERSION=1.2.3 and ARCHES=arm64 override; see docs/install.md.
+dist:
+	bash packaging/dist.sh
+
+# Install the last commit in every way, outside the checkout, and run the main job from each.
+distcheck:
+	bash packaging/check.sh
+
+# Run the arm64 ebbrun on Debian's kernel, on QEMU's Pi 3.
+kernel:
+	bash hil/kernel/run.sh
+
 clean:
-	rm -rf bin out
+	rm -rf bin dist out

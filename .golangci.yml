@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [peers]
+  build-tags: [kernel, peers]
 
 linters:
   default: standard

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Puts the parts of Debian's newest arm64 kernel that a boot needs into the given folder.
+# apt reads this machine's sources, but keeps its lists apart, so this needs no root and
+# dpkg learns of no new architecture.
+set -euo pipefail
+folder=$1
+mkdir -p "$folder"
+work=$(mktemp -d "$folder/fetch.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+mkdir -p lists/partial
+arm64=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)"
+	-o Dir::State::Lists="$work/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$work")
+
+apt-get "${arm64[@]}" -qq update
+package=$(apt-cache "${arm64[@]}" pkgnames linux-image- | grep -E '^linux-image-[0-9.]+\+deb[0-9]+-arm64$' | sort -V | tail -n 1) || {
+	echo "apt offers no Debian arm64 kernel from 6.12 on; it needs the sources of Debian 12 with its security updates, or later" >&2
+	exit 1
+}
+echo "fetching $package"
+apt-get "${arm64[@]}" -qq download "$package"
+dpkg-deb --fsys-tarfile ./*.deb | tar -x --wildcards --transform 's,.*/,,' '*/vmlinuz-*' '*/bcm2837-rpi-3-b.dtb' '*/pwm-bcm2835.ko.xz'
+unxz pwm-bcm2835.ko.xz
+mv pwm-bcm2835.ko bcm2837-rpi-3-b.dtb "$folder"
+mv vmlinuz-* "$folder/vmlinuz" # last, since it marks the folder as complete

@@ -1,17 +1,14 @@
 package quality
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/ebbctl/ebbctl/plant/problem"
+	"github.com/ebbctl/ebbctl/policy"
 	"github.com/ebbctl/ebbctl/runtime/sim"
-	"github.com/ebbctl/ebbctl/trainer"
 )
 
 // BenchmarkPaths trains the methods noise and rrt, and judges each law on 1,000 fresh starts:
@@ -22,26 +19,11 @@ func BenchmarkPaths(b *testing.B) {
 		"../../examples/problems/martinet.toml", "testdata/swing.toml",
 		"../../examples/problems/maze.toml", "testdata/rooms.toml", "testdata/balls.toml", "testdata/omni.toml",
 	} {
-		for seed := uint64(1); seed <= 3; seed++ {
-			b.Run(fmt.Sprintf("%s/seed=%d", strings.TrimSuffix(filepath.Base(file), ".toml"), seed), func(b *testing.B) {
-				p, err := problem.Load(file)
-				if err != nil {
-					b.Fatal(err)
-				}
-				p.Train.Seed = seed
-				var result *trainer.Result
-				for b.Loop() {
-					if result, err = trainer.Train(b.Context(), p, trainer.Settings{}); err != nil {
-						b.Fatal(err)
-					}
-				}
-				reportPaths(b, p, result)
-			})
-		}
+		forSeeds(b, file, 3, reportPaths)
 	}
 }
 
-func reportPaths(b *testing.B, p *problem.Problem, result *trainer.Result) {
+func reportPaths(b *testing.B, p *problem.Problem, pol *policy.Policy) {
 	const runs = 1000
 	rng := rand.New(rand.NewPCG(p.Train.Seed, 0x7061746873))
 	cases, lengths := make([]sim.Case, runs), make([]float64, runs)
@@ -54,7 +36,7 @@ func reportPaths(b *testing.B, p *problem.Problem, result *trainer.Result) {
 			lengths[i], last = lengths[i]+last.distance(here), here
 		}
 	}
-	outcomes, err := sim.Trials(b.Context(), result.Policy, p, cases)
+	outcomes, err := sim.Trials(b.Context(), pol, p, cases)
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -68,8 +50,6 @@ func reportPaths(b *testing.B, p *problem.Problem, result *trainer.Result) {
 		}
 	}
 	slices.Sort(distances)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(result.Elapsed.Seconds(), "s")
 	b.ReportMetric(100*successes/runs, "%success")
 	b.ReportMetric(touches, "touches")
 	b.ReportMetric(distances[runs/2], "median-distance")

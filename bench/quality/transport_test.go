@@ -1,7 +1,6 @@
 package quality
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"github.com/ebbctl/ebbctl/plant/problem"
 	"github.com/ebbctl/ebbctl/policy"
 	"github.com/ebbctl/ebbctl/runtime/sim"
-	"github.com/ebbctl/ebbctl/trainer"
 )
 
 // BenchmarkTransport trains each transport example, and measures 10,000 fresh runs against the clusters of its goal.
@@ -30,42 +28,29 @@ func BenchmarkTransport(b *testing.B) {
 		{"transport-driftless", 8, 1, 0.93, math.Inf(1)},
 		{"transport-unicycle", 3, 0.75, 0.93, math.Inf(1)},
 	} {
-		for seed := uint64(1); seed <= 3; seed++ {
-			b.Run(fmt.Sprintf("%s/seed=%d", c.name, seed), func(b *testing.B) {
-				p, err := problem.Load("../../examples/problems/" + c.name + ".toml")
-				if err != nil {
-					b.Fatal(err)
+		forSeeds(b, "../../examples/problems/"+c.name+".toml", 3, func(b *testing.B, p *problem.Problem, pol *policy.Policy) {
+			rng := rand.New(rand.NewPCG(p.Train.Seed, 0))
+			reached, energy := transported(b, p, pol, rng)
+			ratio, err := wasserstein.Ratio(b.Context(), reached, p.Goal.Samples, rng)
+			if err != nil {
+				b.Fatal(err)
+			}
+			centres := clusterCentres(p.Goal.Samples, c.clusters)
+			got, want := takeCensus(reached, centres, c.radius), takeCensus(p.Goal.Samples, centres, c.radius)
+			spreads := floats.DivTo(make([]float64, c.clusters), got.spreads, want.spreads)
+			report := func(value float64, unit string, low, high float64) {
+				if b.ReportMetric(value, unit); !(low <= value && value <= high) {
+					b.Errorf("%s is %.4g, outside [%g, %g]", unit, value, low, high)
 				}
-				p.Train.Seed = seed
-				var result *trainer.Result
-				for b.Loop() {
-					if result, err = trainer.Train(b.Context(), p, trainer.Settings{}); err != nil {
-						b.Fatal(err)
-					}
-				}
-				rng := rand.New(rand.NewPCG(seed, 0))
-				reached, energy := transported(b, p, result.Policy, rng)
-				ratio, err := wasserstein.Ratio(b.Context(), reached, p.Goal.Samples, rng)
-				if err != nil {
-					b.Fatal(err)
-				}
-				centres := clusterCentres(p.Goal.Samples, c.clusters)
-				got, want := takeCensus(reached, centres, c.radius), takeCensus(p.Goal.Samples, centres, c.radius)
-				spreads := floats.DivTo(make([]float64, c.clusters), got.spreads, want.spreads)
-				report := func(value float64, unit string, low, high float64) {
-					if b.ReportMetric(value, unit); !(low <= value && value <= high) {
-						b.Errorf("%s is %.4g, outside [%g, %g]", unit, value, low, high)
-					}
-				}
-				report(100*got.within, "%within", 100*c.within, 100)
-				report(energy, "energy", 0, c.energy)
-				report(floats.Distance(got.shares, want.shares, 1)/2, "share-tv", 0, 0.03)
-				report(slices.Min(spreads), "least-spread", 0.8, 1.25)
-				report(slices.Max(spreads), "most-spread", 0.8, 1.25)
-				report(ratio, "w2_ratio", 0, wasserstein.Limit)
-				report(result.Policy.Test.W2Ratio, "own-w2_ratio", 0, wasserstein.Limit)
-			})
-		}
+			}
+			report(100*got.within, "%within", 100*c.within, 100)
+			report(energy, "energy", 0, c.energy)
+			report(floats.Distance(got.shares, want.shares, 1)/2, "share-tv", 0, 0.03)
+			report(slices.Min(spreads), "least-spread", 0.8, 1.25)
+			report(slices.Max(spreads), "most-spread", 0.8, 1.25)
+			report(ratio, "w2_ratio", 0, wasserstein.Limit)
+			report(pol.Test.W2Ratio, "own-w2_ratio", 0, wasserstein.Limit)
+		})
 	}
 }
 
